@@ -4,7 +4,7 @@ from sklearn_gdlr.coefficient_table import CoefficientTable
 from sklearn_gdlr.cost import cost_and_gradient
 from sklearn_gdlr.cross_validation import GDLinearRegressionCV
 from sklearn_gdlr.equation import Equation, fitted_equation
-from sklearn_gdlr.exceptions import DivergenceError
+from sklearn_gdlr.exceptions import AmbiguousRankWarning, DivergenceError
 from sklearn_gdlr.huber import GDHuberRegression
 from sklearn_gdlr.inference import compute_coefficient_table, predict_interval
 from sklearn_gdlr.merging import merge_estimators
@@ -23,6 +23,7 @@ from sklearn_gdlr.scaling import FeatureScaler, needs_scaling
 __version__ = "0.2.0"
 
 __all__ = [
+    "AmbiguousRankWarning",
     "CoefficientTable",
     "DescentPathDisplay",
     "DivergenceError",

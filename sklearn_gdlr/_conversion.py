@@ -14,7 +14,7 @@ from sklearn import get_config
 from sklearn.utils.validation import check_array
 
 from sklearn_gdlr._data.views import view_frame
-from sklearn_gdlr._linalg.array_api import Array, get_namespace, is_device_array
+from sklearn_gdlr._linalg.array_api import Array, Mask, get_namespace, is_device_array
 
 _TIME_TYPES = (date, timedelta, np.datetime64, np.timedelta64)
 
@@ -74,6 +74,25 @@ def convert_to_numbers(data: Any, name: str, *, min_row_count: int = 1) -> Array
         ensure_min_samples=min_row_count,
         input_name=name,
     )
+
+
+def find_float32_columns(data: Any) -> Mask | bool:
+    """Return which columns of the result of `wrap_frame` have at most 32-bit floats."""
+    if isinstance(data, nw.DataFrame):
+        if data.implementation.is_pandas():
+            return np.array(list(map(_is_narrow_float, data.to_native().dtypes)))
+        return np.array(
+            [t.is_float() and t != nw.Float64 for t in data.schema.values()]
+        )
+    if is_device_array(data):
+        xp = get_namespace(data)
+        return xp.isdtype(data.dtype, "real floating") and data.dtype != xp.float64
+    return _is_narrow_float(getattr(data, "dtype", None))
+
+
+def _is_narrow_float(dtype: Any) -> bool:
+    dtype = getattr(dtype, "subtype", dtype)  # that of a sparse pandas column
+    return getattr(dtype, "kind", None) == "f" and dtype.itemsize <= 4
 
 
 def check_column_types(frame: nw.DataFrame[Any] | nw.Series[Any], name: str) -> None:

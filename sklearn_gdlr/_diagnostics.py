@@ -11,10 +11,12 @@ from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_gdlr._formatting import join_names
 from sklearn_gdlr._linalg.array_api import Floats, Indices, Mask
+from sklearn_gdlr._linalg.rank import RankAmbiguity
 from sklearn_gdlr._sklearn_compat import get_input_feature_names
 from sklearn_gdlr._solvers.base import Solver
 from sklearn_gdlr._solvers.iteration import SolverResult, Status
 from sklearn_gdlr._solvers.learning_rate import LearningRateSolver
+from sklearn_gdlr.exceptions import AmbiguousRankWarning
 
 _MAX_NAMED_COLUMNS = 8
 _MAX_STREAMED_RMS = 30  # the intercept then converges a thousand times more slowly
@@ -43,9 +45,20 @@ def warn_on_result(
     if result.status is Status.REACHED_MAX_ITER and expects_convergence:
         names = get_input_feature_names(estimator)
         emit_warning(_explain_nonconvergence(solver, result, names), ConvergenceWarning)
-    if len(columns := solver.ambiguous_columns):
-        names = get_input_feature_names(estimator)
-        emit_warning(_explain_ambiguous_rank(columns, names), UserWarning)
+    warn_on_ambiguous_rank(estimator, solver.ambiguity)
+
+
+def warn_on_ambiguous_rank(estimator: Any, ambiguity: RankAmbiguity) -> None:
+    """Warn of the directions that may be either real or rounding error."""
+    outcomes = (
+        "was dropped, because y does not depend on it clearly enough",
+        "was fitted, so a new row that varies more can get an extreme prediction",
+    )
+    for columns, outcome in zip(ambiguity, outcomes, strict=True):
+        if len(columns):
+            names = get_input_feature_names(estimator)
+            message = _explain_ambiguous_rank(columns, names, outcome)
+            emit_warning(message, AmbiguousRankWarning)
 
 
 def warn_on_slow_stream(estimator: Any, solver: LearningRateSolver) -> bool:
@@ -124,17 +137,14 @@ def _explain_nonconvergence(
     return f"{report}{scaling} {_join_remedies(remedies, scaling)}"
 
 
-def _explain_ambiguous_rank(columns: Indices, names: Sequence[str]) -> str:
-    """Return the warning for a direction that may be signal or rounding error."""
-    if len(columns) > 1:
-        subject = f"A combination of the columns {_name_columns(columns, names)}"
-        remedy = "give the difference a column of its own"
-    else:
-        subject = f"The variation of the column {_name_columns(columns, names)}"
-        remedy = "center and rescale the column"
+def _explain_ambiguous_rank(
+    columns: Indices, names: Sequence[str], outcome: str
+) -> str:
+    noun = "columns" if len(columns) > 1 else "column"
     return (
-        f"{subject} is small enough to be rounding error, and y depends on it only "
-        f"weakly, so it was not fitted. If it is real, {remedy}. Otherwise drop a "
+        f"Some variation in the {noun} {_name_columns(columns, names)} is small enough "
+        f"to be rounding error, and {outcome}. If it is real, give it a column of its "
+        "own (a difference, or a centered value in a smaller unit); otherwise drop the "
         "redundant column."
     )
 

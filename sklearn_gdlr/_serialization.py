@@ -13,19 +13,18 @@ from sklearn_gdlr._linalg.factorization import RFactor
 from sklearn_gdlr._monomials import Monomials
 from sklearn_gdlr._solvers.base import IncrementalState
 from sklearn_gdlr._statistics.moments import Moments
-from sklearn_gdlr._statistics.sample import ColumnPrecision
 from sklearn_gdlr._statistics.sufficient import SufficientStatistics
 from sklearn_gdlr._statistics.weights import RowWeights
 
 type State = dict[str, Any]
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _TYPES: dict[str, Any] = {
     "_statistics": SufficientStatistics,
     "weights": RowWeights,
     "factor": RFactor,
-    "precision": ColumnPrecision,
+    "unweighted": Moments,
     "_solver_state": IncrementalState,
     "_moments": Moments,
     "_monomials": Monomials,
@@ -51,7 +50,9 @@ def decode_state(state: State) -> State:
             f"This estimator was pickled in format {version}, and this release of "
             f"sklearn_gdlr reads formats up to {FORMAT_VERSION}. Upgrade sklearn_gdlr."
         )
-    return _decode_fields(_migrate_format_1(state) if version == 1 else state)
+    for migrate in (_migrate_format_1, _migrate_format_2)[version - 1 :]:
+        state = migrate(state)
+    return _decode_fields(state)
 
 
 def _encode_fields(fields: State) -> State:
@@ -132,3 +133,16 @@ def _migrate_summary(summary: State) -> State:
         },
         "precision": None,
     }
+
+
+def _migrate_format_2(state: State) -> State:
+    """Format 2 inferred each column's precision from its values, and not its dtype."""
+    if not state.get("_statistics"):
+        return state
+    statistics = dict(state["_statistics"])
+    precision = statistics.pop("precision")
+    statistics["weights"] = statistics["weights"] | {"is_count_known": bool(precision)}
+    if precision:
+        is_rounded = precision["uses_last_bits"] & ~precision["is_integer"]
+        statistics["is_float32"] = precision["is_float32"] & is_rounded
+    return state | {"_statistics": statistics}

@@ -1,6 +1,7 @@
 """The kinds of storage that X can have, and the `Dataset` of each."""
 
 from collections.abc import Callable
+from functools import partial
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 from sklearn_gdlr._conversion import (
     check_column_types,
     convert_to_numbers,
+    find_float32_columns,
     is_wrapped,
     wrap_frame,
 )
@@ -16,6 +18,7 @@ from sklearn_gdlr._data.dask import DaskDataset, is_dask
 from sklearn_gdlr._data.dataset import Dataset, LocalDataset
 from sklearn_gdlr._linalg.array_api import (
     Array,
+    Mask,
     get_namespace,
     is_device_array,
     move_to_host,
@@ -53,14 +56,18 @@ def get_schema(data: Any) -> Any:
 
 def build_dataset(X: Any, y: Any, sample_weight: Any, min_row_count: int) -> Dataset:
     """Return the dataset of wrapped inputs."""
+    is_float32 = find_float32_columns(get_schema(X))
+    build_local = partial(_build_local_dataset, is_float32=is_float32)
     if not (source := _find_source(X)):
-        return _build_local_dataset(X, y, sample_weight, min_row_count=min_row_count)
-    return source.build_dataset(
+        return build_local(X, y, sample_weight, min_row_count=min_row_count)
+    dataset = source.build_dataset(
         _prepare_source_input(X, "X"),
         _prepare_source_input(y, "y"),
         _prepare_source_input(sample_weight, "sample_weight"),
-        _build_local_dataset,
+        build_local,
     )
+    dataset.is_float32 = is_float32
+    return dataset
 
 
 def _find_source(data: Any) -> DataSource | None:
@@ -86,6 +93,7 @@ def _build_local_dataset(
     y: Any = None,
     sample_weight: Any = None,
     *,
+    is_float32: Mask | bool,
     min_row_count: int = 1,
     use_threads: bool = True,
 ) -> LocalDataset:
@@ -97,7 +105,9 @@ def _build_local_dataset(
     if sample_weight is not None:
         sample_weight = _convert_row_values(X, sample_weight, "sample_weight")
         _check_weights(sample_weight)
-    dataset = LocalDataset(X, y, sample_weight, use_threads=use_threads)
+    dataset = LocalDataset(
+        X, y, sample_weight, use_threads=use_threads, is_float32=is_float32
+    )
     if not np.isfinite(dataset.total_weight):
         raise ValueError(
             "sample_weight contains NaN or infinity, or its sum exceeds float64. Give "

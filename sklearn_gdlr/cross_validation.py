@@ -193,7 +193,8 @@ n_features)
         def complete_grids(problem: Problem) -> Grids:
             if l1_grid is not None and l2_grid is not None:
                 return l1_grid, l2_grid
-            l1_auto, l2_auto = compute_grids(problem)
+            l1_auto, l2_auto, ambiguity = compute_grids(problem)
+            _diagnostics.warn_on_ambiguous_rank(self, ambiguity)
             return (
                 l1_auto if l1_grid is None else l1_grid,
                 l2_auto if l2_grid is None else l2_grid,

@@ -1,9 +1,16 @@
-"""The package's errors. Each is a ValueError."""
+"""The package's errors, each a ValueError, and its warning."""
 
 from math import isnan
 
 import numpy as np
 from numpy.typing import NDArray
+
+
+class AmbiguousRankWarning(UserWarning):
+    """A direction of X may be either real or rounding error.
+
+    The message names its columns, and says whether it was fitted or dropped.
+    """
 
 
 class EmptyDatasetError(ValueError):

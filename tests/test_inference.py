@@ -285,6 +285,7 @@ def test_polynomial_terms_are_in_raw_units():
     "steps", [[], [FeatureScaler()], [FeatureScaler(), PCA()]], ids=repr
 )
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.filterwarnings("ignore::sklearn_gdlr.AmbiguousRankWarning")
 def test_dependent_columns_are_nan_and_the_rest_stay_right(steps, dtype):
     frame = (
         pd.DataFrame(X, columns=list("abc"))

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
-from sklearn_gdlr import GDLinearRegression
+from sklearn_gdlr import AmbiguousRankWarning, GDLinearRegression
 from tests.helpers import CONTAINERS, SOLVERS
 from tests.reference import fit_exactly
 
@@ -62,7 +62,6 @@ def test_the_default_is_the_minimum_norm_optimum(problem, l2, fit_intercept, wei
     assert_exact(model, X, y, weight, l2, fit_intercept)
 
 
-@pytest.mark.filterwarnings("ignore:.*small enough to be rounding error")
 @given(generate_problems(), seeds, st.booleans())
 def test_minimum_norm_in_any_units_and_at_any_offset(problem, seed, fit_intercept):
     X, y, weight = problem
@@ -71,12 +70,15 @@ def test_minimum_norm_in_any_units_and_at_any_offset(problem, seed, fit_intercep
     offsets = rng.choice([0, 0, 2**10, 2**30], X.shape[1]) * fit_intercept
     X = (X + offsets) * 2.0 ** rng.integers(-20, 21, X.shape[1])
     y = (y + rng.choice([0, 2**20])) * 2.0 ** rng.integers(-40, 41)
-    model = fit_model(X, y, weight, fit_intercept=fit_intercept)
+    with warnings.catch_warnings(record=True) as records:
+        warnings.simplefilter("always", AmbiguousRankWarning)
+        model = GDLinearRegression(fit_intercept=fit_intercept).fit(X, y, weight)
 
-    # The rank rule may drop a column below 1e-5, which so few rows cannot confirm.
+    # After a warning, a tiny column may have been dropped.
     mean = np.average(X, axis=0, weights=weight) * fit_intercept
     size = np.sqrt(np.average((X - mean) ** 2, axis=0, weights=weight))
-    X = np.where((size < 1e-5) & (model.coef_ == 0), 0.0, X)
+    if records:
+        X = np.where((size < 1e-5) & (model.coef_ == 0), 0.0, X)
     w, _ = fit_exactly(X, y, weight, 0, fit_intercept)
     # The tie-break yields to another optimum whose predictions have less round-off.
     magnitude = np.sqrt(np.average(X**2, axis=0, weights=weight))

@@ -54,16 +54,22 @@ def test_pickles_hold_no_private_class_and_no_rows(estimator, method):
     assert_array_equal(getattr(opened, use)(X), getattr(estimator, use)(X))
 
 
-FORMAT_1 = pickle.loads(
-    (Path(__file__).parent / "fixtures" / "format_1.pickle").read_bytes()
+STORED = {
+    version: pickle.loads(
+        (Path(__file__).parent / "fixtures" / f"format_{version}.pickle").read_bytes()
+    )
+    for version in (1, 2)
+}
+
+
+@pytest.mark.parametrize(
+    ("version", "name"),
+    [(version, name) for version in STORED for name in STORED[version]["records"]],
 )
-
-
-@pytest.mark.parametrize("name", FORMAT_1["records"])
 @pytest.mark.parametrize("is_saved_again", [False, True])
-def test_format_1_opens_and_continues(name, is_saved_again):
+def test_earlier_format_opens_and_continues(version, name, is_saved_again):
     X, y = generate_data()
-    record = FORMAT_1["records"][name]
+    record = STORED[version]["records"][name]
     estimator = deepcopy(record["estimator"])
     estimator = pickle.loads(pickle.dumps(estimator)) if is_saved_again else estimator
     apply = getattr(estimator, "predict", None) or estimator.transform
@@ -75,13 +81,33 @@ def test_format_1_opens_and_continues(name, is_saved_again):
     assert clone(estimator).fit(X, y).n_features_in_ == 4
 
 
-def test_format_1_equation_and_error():
+@pytest.mark.parametrize("stored", STORED.values(), ids=STORED)
+def test_earlier_equation_and_error_open(stored):
     X, _ = generate_data()
-    equation, pipeline = FORMAT_1["equation"], FORMAT_1["records"]["pipeline"]
-    assert str(equation) == FORMAT_1["text"]
+    equation, pipeline = stored["equation"], stored["records"]["pipeline"]
+    assert str(equation) == stored["text"]
     assert_allclose(equation.evaluate(X), pipeline["output"])
     assert_allclose(fitted_equation(pipeline["estimator"]).coef, equation.coef)
-    assert len(FORMAT_1["error"].loss_curve) == len(FORMAT_1["error"].coef_path)
+    assert len(stored["error"].loss_curve) == len(stored["error"].coef_path)
+
+
+def test_format_2_table_and_opaque_equation_open():
+    X, _ = generate_data()
+    equation, predictions = STORED[2]["opaque equation"]
+    table, text = STORED[2]["table"]
+    for opened in (equation, pickle.loads(pickle.dumps(equation))):
+        assert_allclose(opened.evaluate(X), predictions)
+    assert str(table) == str(pickle.loads(pickle.dumps(table))) == text
+
+
+def test_format_2_stream_keeps_its_float32_precision():
+    X, y = generate_data()
+    X = X.astype(np.float32).astype(float)
+    stream = deepcopy(STORED[2]["float32 stream"]).partial_fit(X[60:], y[60:])
+    assert stream.rank_ == 3
+    assert_allclose(
+        stream.coef_, GDLinearRegression().fit(*generate_data()).coef_, atol=1e-5
+    )
 
 
 def test_later_format_is_refused():

@@ -26,6 +26,7 @@ from sklearn_gdlr._linalg.array_api import (
     Array,
     Floats,
     Indices,
+    Mask,
     get_namespace,
     is_device_array,
     move_to_device,
@@ -55,6 +56,7 @@ class Dataset(ABC):
     stored_count: float = np.inf  # the number of values that X stores
     is_sparse = False
     is_weighted = False
+    is_float32: Mask | bool = False  # whether each feature came in float32, or less
     device_reference: Array = None  # an array on the device where results belong
 
     @abstractmethod
@@ -145,7 +147,9 @@ class LocalDataset(Dataset):
         weight: Array | None = None,
         *,
         use_threads: bool = True,
+        is_float32: Mask | bool = False,
     ) -> None:
+        self.is_float32 = is_float32
         self.device_reference = X if is_device_array(X) else None
         self.X: Array = X if supports_float64(X) else HostView(X)
         self.is_target_1d = y is not None and y.ndim == 1
@@ -200,7 +204,9 @@ class LocalDataset(Dataset):
     ) -> LocalDataset:
         """Return a dataset of other arrays, with this one's threading."""
         y, weight = (a if a is None else move_to_device(a, X) for a in (y, weight))
-        return LocalDataset(X, y, weight, use_threads=self.use_threads)
+        return LocalDataset(
+            X, y, weight, use_threads=self.use_threads, is_float32=self.is_float32
+        )
 
     def select_rows(self, rows: slice | Indices) -> LocalDataset:
         """Return a dataset of some rows, which are copied unless they are a slice."""
@@ -211,7 +217,11 @@ class LocalDataset(Dataset):
     def select_columns(self, columns: Indices) -> LocalDataset:
         """Return a dataset with a copy of some features."""
         X = get_operations(self.X).take_columns(self.X, columns)
-        return self.replace_arrays(X, self.y, self.weight)
+        selected = self.replace_arrays(X, self.y, self.weight)
+        selected.is_float32 = np.broadcast_to(self.is_float32, self.feature_count)[
+            columns
+        ]
+        return selected
 
     def get_block(self, rows: slice | None = None) -> Block:
         """Return consecutive rows, or all of them."""

@@ -68,6 +68,7 @@ class WhitenedFit:
         )
         objective, _, self._rounding, decision = reduce_problem(problem)
         self.parameterization = parameterization = objective.parameterization
+        self._is_tiny = decision.is_tiny
         self.factor, d = decision.factor, len(parameterization.x_mean)
         pivots, bias = self.factor.pivots, int(parameterization.bias)
         self._mean = bias * parameterization.x_mean
@@ -102,8 +103,7 @@ class WhitenedFit:
     @property
     def has_near_constant_column(self) -> bool:
         """Whether the rank rule took a whole column for rounding error."""
-        is_near_constant = self._rounding.find_near_constant_columns()
-        return bool(np.delete(is_near_constant, self.factor.pivots).any())
+        return bool(np.delete(self._is_tiny, self.factor.pivots).any())
 
     def find_identifiable(self, functionals: Array) -> Mask:
         """Return which rows of `functionals` take one value on all optima θ."""
@@ -151,7 +151,7 @@ class WhitenedFit:
         """Store a standardized null vector for each column that is not a pivot."""
         rounding, pivots = self._rounding, self.factor.pivots
         non_pivots = np.delete(np.arange(len(rounding.norm)), pivots)
-        is_constant = rounding.find_near_constant_columns() | (rounding.norm == 0)
+        is_constant = self._is_tiny | (rounding.norm == 0)
         is_large = rounding.magnitude * rounding.unit > _MIN_CONSTANT_MAGNITUDE
         max_norm = (rounding.norm * rounding.unit).max() / rounding.unit
         constant_scale = np.where(is_large, rounding.magnitude, max_norm)
@@ -175,7 +175,7 @@ def _count_observations(
             "weight_type must be 'frequency', 'precision' or None. Got "
             f"{weight_type!r}."
         )
-    if statistics.precision is None and weight_type != "frequency":
+    if not statistics.weights.is_count_known and weight_type != "frequency":
         raise ValueError(
             "This model was pickled by 0.1.0, which stored the total weight but not "
             "the number of rows. If it was unweighted, pass weight_type='frequency'."

@@ -39,19 +39,25 @@ class RFactor(NamedTuple):
         return self._replace(residual_norm=np.hypot(self.residual_norm, norm))
 
 
-def factor_qr(matrix: Floats, feature_count: int, *, pivoting: bool = False) -> RFactor:
+def factor_qr(
+    matrix: Floats, feature_count: int, priority: Floats | float | None = None
+) -> RFactor:
     """Factor [X | y] by Householder QR, without any decision on rank.
 
-    `pivoting` sorts the rows and pivots the standardized columns. That reveals the
-    rank, and is stable for rows of very different sizes (Cox and Higham, 1998).
+    With a `priority`, it sorts the rows and pivots the standardized columns, each
+    multiplied by its priority. That reveals the rank, and is stable for rows of very
+    different sizes (Cox and Higham, 1998).
     """
     features = matrix[:, :feature_count]
     is_used = features[:8].any(axis=0)
     if not is_used.all():
         is_used[~is_used] = features[:, ~is_used].any(axis=0)
     (columns,) = is_used.nonzero()
-    if pivoting and len(columns):
-        standardized = features[:, columns] / compute_column_norms(features)[columns]
+    if priority is not None and len(columns):
+        # The index of a column breaks a tie, so that round-off does not.
+        tie_break = np.linspace(1, 1 - 1e-4, feature_count)
+        scale = compute_column_norms(features) / (priority * tie_break)
+        standardized = features[:, columns] / scale[columns]
         order = np.argsort(-np.abs(standardized).max(axis=1), kind="stable")
         *_, pivots = qr(
             standardized[order], mode="raw", pivoting=True, check_finite=False

@@ -5,7 +5,8 @@ from scipy.linalg import cho_factor, cho_solve, lu
 
 from sklearn_gdlr._linalg.array_api import Floats, Indices
 from sklearn_gdlr._linalg.factorization import factor_columns, invert_upper, solve_upper
-from sklearn_gdlr._linalg.rank import ROUNDING_ULPS, RankDecision
+from sklearn_gdlr._linalg.rank import RankDecision
+from sklearn_gdlr._linalg.rounding import ROUNDING_ULPS
 from sklearn_gdlr._linalg.vectors import EPSILON, compute_column_norms, divide_or_zero
 
 _ROUND_OFF = 1000 * EPSILON

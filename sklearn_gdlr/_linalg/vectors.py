@@ -5,6 +5,7 @@ import numpy as np
 from sklearn_gdlr._linalg.array_api import Floats
 
 EPSILON = float(np.finfo(np.float64).eps)
+FLOAT32_EPSILON = float(np.finfo(np.float32).eps)
 _SMALLEST_NORMAL = float(np.finfo(np.float64).tiny)
 _MIN_SAFE_SQUARE = _SMALLEST_NORMAL / EPSILON**2
 

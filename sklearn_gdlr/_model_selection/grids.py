@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from sklearn_gdlr._linalg.array_api import Floats
+from sklearn_gdlr._linalg.rank import RankAmbiguity
 from sklearn_gdlr._linalg.vectors import compute_column_norms
 from sklearn_gdlr._objectives.parameterization import Parameterization
 from sklearn_gdlr._objectives.problem import Problem
@@ -32,8 +33,11 @@ def validate_grid(values: Any, name: str) -> Floats | None:
     return grid
 
 
-def compute_grids(problem: Problem) -> tuple[Floats, Floats]:
-    """Return descending L1 and L2 grids, from no coefficient to no shrinkage."""
+def compute_grids(problem: Problem) -> tuple[Floats, Floats, RankAmbiguity]:
+    """Return descending L1 and L2 grids, from no coefficient to no shrinkage.
+
+    They do not reach a direction that the rank rule drops, so also return its doubts.
+    """
     problem = problem.replace_penalties(0.0, 0.0)
     statistics = problem.statistics
     columns = statistics or compute_moments(problem.dataset)
@@ -47,12 +51,18 @@ def compute_grids(problem: Problem) -> tuple[Floats, Floats]:
         parameterization.y_scale if problem.fit_intercept else parameterization.y_rms
     )
     y_norm, noise_ratio = float((y_norms * y_unit).max()), 1.0
+    ambiguity = RankAmbiguity()
     if statistics:
         _, factor, rounding, decision = reduce_problem(problem)
+        ambiguity = decision.ambiguity
         is_penalized &= decision.dropped_norm < rounding.norm / 2
     if not (is_penalized.any() and y_norm):
         l1_grid = _build_log_grid(1, 1 / _GRID_PADDING, _MIN_L1_COUNT)
-        return l1_grid, _build_log_grid(_GRID_PADDING, 1 / _GRID_PADDING, _MIN_L2_COUNT)
+        return (
+            l1_grid,
+            _build_log_grid(_GRID_PADDING, 1 / _GRID_PADDING, _MIN_L2_COUNT),
+            ambiguity,
+        )
 
     norms = parameterization.x_norm[is_penalized] / scale[is_penalized]
     smallest = np.quantile(norms, 0.1)  # stands in for the smallest singular value
@@ -67,7 +77,7 @@ def compute_grids(problem: Problem) -> tuple[Floats, Floats]:
     low = smallest * noise_ratio / _GRID_PADDING
     l1_grid = _build_log_grid(norms.max() * y_norm, low * y_norm, _MIN_L1_COUNT)
     l2_grid = _build_log_grid(norms @ norms * _GRID_PADDING, low**2, _MIN_L2_COUNT)
-    return l1_grid, weight * l2_grid
+    return l1_grid, weight * l2_grid, ambiguity
 
 
 def _build_log_grid(high: Any, low: Any, min_count: int) -> Floats:

@@ -84,12 +84,6 @@ class Parameterization:
         return np.hypot(self.x_mean, self.x_std)
 
     @property
-    def is_penalty_standardized(self) -> bool:
-        """Whether the problem is that of z-scored columns."""
-        l1, l2, scale, _ = self._regularization
-        return isinstance(scale, str) and bool(l1 or l2)
-
-    @property
     def zero_model_cost(self) -> Floats:
         """J of w = 0 and b = 0."""
         return self.y_rms**2 / 2

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sklearn_gdlr._linalg.array_api import Floats, Indices
-from sklearn_gdlr._linalg.rank import RankDecision
+from sklearn_gdlr._linalg.array_api import Floats
+from sklearn_gdlr._linalg.rank import RankAmbiguity, RankDecision
 from sklearn_gdlr._objectives.parameterization import Parameterization
 
 
@@ -56,7 +56,7 @@ class Solver(ABC):
     stride = 1  # how many iterates to evaluate at once, where each is cheap
     divergence_threshold: Floats | float = np.inf  # on the cost
     rank: int | None = None
-    ambiguous_columns: Indices = np.empty(0, dtype=np.intp)
+    ambiguity = RankAmbiguity()
 
     @abstractmethod
     def generate_iterates(self) -> Iterator[Floats]:
@@ -68,7 +68,8 @@ class Solver(ABC):
 
     def record_rank(self, decision: RankDecision) -> None:
         """Keep what the estimator reports of the rank rule."""
-        self.rank, self.ambiguous_columns = decision.rank, decision.ambiguous_columns
+        self.rank = decision.rank
+        self.ambiguity = decision.ambiguity
 
     def convert_to_model(self, thetas: Floats) -> Floats:
         """Return a stack of iterates in the user's units."""

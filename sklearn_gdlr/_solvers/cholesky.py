@@ -23,7 +23,7 @@ from sklearn_gdlr._objectives.problem import Problem
 from sklearn_gdlr._solvers.base import Solver, SolverConfig
 from sklearn_gdlr._solvers.conjugate_gradient import build_corrective_solver
 from sklearn_gdlr._solvers.reduction import build_rounding_model
-from sklearn_gdlr._statistics.computation import describe_weights
+from sklearn_gdlr._statistics.computation import describe_weights, remove_weights
 from sklearn_gdlr._statistics.covariance import try_compute_covariance
 from sklearn_gdlr._statistics.sample import Sample
 
@@ -44,10 +44,9 @@ def build_cholesky_solver(problem: Problem, config: SolverConfig) -> Solver | No
     moments = covariance.compute_moments(weights.total)
     parameterization = Parameterization(problem, moments)
     rounding = build_rounding_model(
-        parameterization, weights, sample.estimate_precision()
+        parameterization, weights, dataset.is_float32, remove_weights(dataset, moments)
     )
-    is_rescaled = (parameterization.transform.unit != 1).any()
-    if is_rescaled or rounding.find_near_constant_columns().any():
+    if (parameterization.transform.unit != 1).any():
         return None
 
     d, matrix, bias = dataset.feature_count, covariance.matrix, parameterization.bias
@@ -59,11 +58,17 @@ def build_cholesky_solver(problem: Problem, config: SolverConfig) -> Solver | No
         hessian = gram + _compute_outer(mean, gram)
         cross = cross + mean * parameterization.y_mean
     hessian = hessian * _compute_outer(inverse_norm, gram)
+
+    def get_covariances(column: int) -> Floats:
+        return move_to_host(hessian[column, :]) * rounding.norm * rounding.norm[column]
+
+    if rounding.find_tiny_columns(get_covariances).any():
+        return None
     if (root := invert_cholesky(_add_diagonal(hessian, rounding.norm == 0))) is None:
         return None
     inflation = move_to_host(get_namespace(root).sum(root * root, axis=1))
     is_accurate = inflation.max() <= _MAX_INFLATION[dtype]
-    if not (is_accurate and rounding.excludes_candidates(inflation)):
+    if not (is_accurate and rounding.max_error**2 @ inflation < 1):
         return None
     if rounding.l2_root.any():
         diagonal = (rounding.l2_root * inverse_norm[:, 0]) ** 2 + (rounding.norm == 0)

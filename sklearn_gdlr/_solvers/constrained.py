@@ -7,7 +7,8 @@ import numpy as np
 
 from sklearn_gdlr._linalg.array_api import Floats
 from sklearn_gdlr._linalg.factorization import factor_qr
-from sklearn_gdlr._linalg.rank import RankDecision, RoundingModel, decide_rank
+from sklearn_gdlr._linalg.rank import RankDecision, decide_rank
+from sklearn_gdlr._linalg.rounding import RoundingModel
 from sklearn_gdlr._objectives.penalty import Penalty
 from sklearn_gdlr._objectives.problem import Problem
 from sklearn_gdlr._solvers.active_set import TIE_FACTOR, ActiveSetSubproblem

@@ -10,7 +10,8 @@ from sklearn_gdlr._linalg.factorization import (
     solve_upper,
 )
 from sklearn_gdlr._linalg.minimum_norm import MinimumNormProjector, build_projector
-from sklearn_gdlr._linalg.rank import RankDecision, RoundingModel
+from sklearn_gdlr._linalg.rank import RankDecision
+from sklearn_gdlr._linalg.rounding import RoundingModel
 from sklearn_gdlr._linalg.vectors import EPSILON, compute_column_norms
 
 # A dropped column is a combination of the kept ones if it lost at most this fraction.

@@ -1,17 +1,19 @@
 """The matrix-free strategy: conjugate gradients, preconditioned by the diagonal of H.
 
-On its own that has three limitations. A small gradient can hide a large error along
-nearly collinear columns, the limit is not the optimum of minimum norm, and rounding
-error is fitted. An estimate of the null space corrects all three.
+On its own that has two limitations. A small gradient can hide a large error along
+nearly collinear columns, and the limit is not the optimum of minimum norm. An estimate
+of the null space corrects both. The rank rule needs a factor, so this solver fits
+every direction, and only reports those that the rule would have to test.
 """
 
 from functools import partial
 
 import numpy as np
 
-from sklearn_gdlr._linalg.array_api import Floats, Mask
+from sklearn_gdlr._linalg.array_api import Floats, Indices, Mask
 from sklearn_gdlr._linalg.minimum_norm import MinimumNormProjector
-from sklearn_gdlr._linalg.rank import RoundingModel, classify_effects
+from sklearn_gdlr._linalg.rank import RankAmbiguity
+from sklearn_gdlr._linalg.rounding import RoundingModel
 from sklearn_gdlr._linalg.vectors import divide_or_zero
 from sklearn_gdlr._objectives.least_squares import MatrixFreeObjective
 from sklearn_gdlr._objectives.parameterization import Parameterization
@@ -21,7 +23,6 @@ from sklearn_gdlr._solvers.conjugate_gradient import (
     ConjugateGradient,
     extend_to_intercept,
 )
-from sklearn_gdlr._solvers.iteration import run_solver
 from sklearn_gdlr._solvers.null_space import (
     SAFETY_FACTOR,
     ZERO_NORM_TOL,
@@ -31,7 +32,7 @@ from sklearn_gdlr._solvers.null_space import (
 )
 from sklearn_gdlr._solvers.reduction import build_rounding_model
 from sklearn_gdlr._solvers.stopping import GradientNormCriterion, Preconditioner
-from sklearn_gdlr._statistics.computation import describe_rows
+from sklearn_gdlr._statistics.computation import describe_weights, remove_weights
 from sklearn_gdlr._statistics.moments import compute_moments
 
 _MIN_PROBE_ITERATIONS = 1000
@@ -40,29 +41,27 @@ _EXTRA_PROBE_COUNTS, _MAX_PROBE_SIZE = (1, 6, 24), 2**24
 
 
 class JacobiSolver(ConjugateGradient):
-    """Fits the columns `is_used`, except along singular values up to a cutoff."""
+    """Conjugate gradients on the rows, after a probe of their null space."""
 
     default_tol = 1e-10
 
-    def __init__(
-        self,
-        problem: Problem,
-        config: SolverConfig,
-        parameterization: Parameterization,
-        rounding: RoundingModel,
-        is_used: Mask,
-        singular_value_cutoff: float = 0.0,
-    ) -> None:
-        self.parameterization, self._row_count = parameterization, rounding.row_count
+    def __init__(self, problem: Problem, config: SolverConfig) -> None:
+        dataset = problem.dataset
+        moments = compute_moments(dataset)
+        self.parameterization = parameterization = Parameterization(problem, moments)
+        unweighted = remove_weights(dataset, moments)
+        rounding = build_rounding_model(
+            parameterization, describe_weights(dataset), dataset.is_float32, unweighted
+        )
+        is_used = rounding.norm > 0
+        self._row_count = rounding.row_count
         self._scale = (np.hypot(rounding.norm, rounding.l2_root) * is_used)[:, None]
         self._generator = np.random.default_rng(0)
         self._estimate_null_space = partial(
             estimate_null_space,
-            problem.dataset,
+            dataset,
             parameterization,
-            rounding,
             self._scale,
-            singular_value_cutoff=singular_value_cutoff,
             max_iter=max(config.max_iter, _MIN_PROBE_ITERATIONS),
         )
         self.null_space = self._run_probes(1, np.empty((len(is_used), 0)))
@@ -77,26 +76,35 @@ class JacobiSolver(ConjugateGradient):
         coefficients *= (is_used & ~is_dependent)[:, None]
         coefficients[:, ~(start_cost < parameterization.y_scale**2 / 2)] = 0.0
         preconditioner, metric = self._choose_preconditioner(is_dependent)
-        self._build_criterion = partial(
-            GradientNormCriterion,
+        criterion = GradientNormCriterion(
             extend_to_intercept(preconditioner, parameterization),
             extend_to_intercept(metric, parameterization),
             self.null_space.smallest_singular_value / SAFETY_FACTOR,
-            singular_value_cutoff,
             parameterization.y_scale,
         )
-        criterion = self._build_criterion()
         theta = parameterization.append_intercept(coefficients)
         super().__init__(
             objective, criterion, theta, config.start, start_cost, is_direct=False
         )
+        self.ambiguity = RankAmbiguity(fitted=self._find_candidates(rounding))
 
-    def compute_final_cost(self) -> tuple[Floats, Floats]:
-        """Return the standardized optimum and its cost. Reset the criterion."""
-        model = run_solver(self, _MIN_PROBE_ITERATIONS).model
-        self._criterion = self._build_criterion()
-        theta = self.parameterization.convert_from_model(model)
-        return theta[:-1] * self._scale, self.objective.compute_cost(theta)
+    def _find_candidates(self, rounding: RoundingModel) -> Indices:
+        """Return the columns in which the rank rule may find a candidate."""
+
+        def get_covariances(column: int) -> Floats:
+            unit_vector = np.eye(len(self._scale), 1, -column)
+            direction = self.parameterization.extend_directions(unit_vector)
+            return self.objective.multiply_hessian(direction)[1][:-1, 0]
+
+        is_candidate = rounding.find_tiny_columns(get_covariances)
+        is_candidate |= rounding.relative_error == 1
+        # The L2 penalty bounds the coefficient of a column that it dominates.
+        is_candidate &= rounding.l2_root < rounding.norm
+        _, singular_value, direction, _ = self.null_space
+        # The estimate of the singular value is an upper bound.
+        if 2 * np.linalg.norm(direction * rounding.max_error) >= singular_value:
+            is_candidate |= np.abs(direction) > np.abs(direction).max() / SAFETY_FACTOR
+        return np.flatnonzero(is_candidate)
 
     def _run_probes(self, count: int, known: Floats) -> NullSpaceEstimate:
         start = self._generator.standard_normal((len(self._scale), count))
@@ -142,34 +150,3 @@ class JacobiSolver(ConjugateGradient):
                 basis = divide_or_zero(vectors[:, :dimension], self._scale) / unit
                 return MinimumNormProjector(basis, unit)
         return None
-
-
-def build_jacobi_solver(problem: Problem, config: SolverConfig) -> JacobiSolver:
-    """Apply the rank rule to all candidate directions together, by comparing fits."""
-    parameterization = Parameterization(problem, compute_moments(problem.dataset))
-    rounding = build_rounding_model(parameterization, *describe_rows(problem.dataset))
-    build = partial(JacobiSolver, problem, config, parameterization, rounding)
-    is_used = rounding.norm > 0
-    # A column that the L2 penalty dominates has a bounded coefficient.
-    is_damped = rounding.l2_root >= rounding.norm
-    is_candidate = rounding.find_near_constant_columns() & ~is_damped
-    full = build(is_used)
-    cutoff = 2 * full.null_space.rounding_singular_value
-    if not (is_candidate.any() or cutoff):
-        return full
-    truncated = build(is_used & ~is_candidate, cutoff)
-    full_theta, full_cost = full.compute_final_cost()
-    theta, cost = truncated.compute_final_cost()
-    variance = parameterization.y_scale**2
-    # A probe keeps a component of about 1 along each null direction.
-    count = max(1.0, is_candidate.sum() + np.sum(truncated.null_space.vectors**2))
-    is_fitted, is_ambiguous = classify_effects(
-        2 * (cost - full_cost) / variance,
-        2 * full_cost / variance,
-        rounding.count_degrees_of_freedom(int(is_used.sum())) / count,
-    )
-    if is_ambiguous:
-        change = np.abs(full_theta - theta).max(axis=1)
-        is_involved = change > change.max() / SAFETY_FACTOR
-        truncated.ambiguous_columns = np.flatnonzero(is_involved)
-    return full if is_fitted else truncated

@@ -12,12 +12,7 @@ import numpy as np
 
 from sklearn_gdlr._data.dataset import Dataset
 from sklearn_gdlr._linalg.array_api import Floats
-from sklearn_gdlr._linalg.rank import (
-    ROUNDING_ULPS,
-    SINGULAR_VALUE_GAP,
-    SMALL_SINGULAR_VALUE,
-    RoundingModel,
-)
+from sklearn_gdlr._linalg.rounding import ROUNDING_ULPS
 from sklearn_gdlr._linalg.vectors import EPSILON, compute_column_norms, divide_or_zero
 from sklearn_gdlr._objectives.least_squares import MatrixFreeObjective
 from sklearn_gdlr._objectives.parameterization import Parameterization
@@ -40,7 +35,7 @@ class NullSpaceEstimate(NamedTuple):
 
     vectors: Floats  # (d, n); zero where a probe vanished
     smallest_singular_value: float  # outside the null space
-    rounding_singular_value: float  # of directions that may be rounding error, or 0
+    weakest_direction: Floats  # (d,): a unit vector with about that singular value
     has_converged: bool
 
 
@@ -53,13 +48,11 @@ def build_jacobi_preconditioner(scale: Floats) -> Preconditioner:
 def estimate_null_space(
     dataset: Dataset,
     parameterization: Parameterization,
-    rounding: RoundingModel,
     scale: Floats,
     start: Floats,
-    singular_value_cutoff: float,
     max_iter: int,
 ) -> NullSpaceEstimate:
-    """Run a probe from each column of `start`. Values up to the cutoff are zero."""
+    """Run a probe from each column of `start`."""
     objective = MatrixFreeObjective(parameterization, dataset, is_homogeneous=True)
     jacobi = extend_to_intercept(build_jacobi_preconditioner(scale), parameterization)
     theta = parameterization.extend_directions(divide_or_zero(start, scale))
@@ -68,40 +61,32 @@ def estimate_null_space(
         objective, lambda g: jacobi(g) * is_active, theta
     )
 
-    singular_value, cost = 1.0, objective.compute_cost(theta)
-    cutoff = max(singular_value_cutoff, _NULL_SINGULAR_VALUE)
-    value_above_gap = rounding_singular_value = 0.0
+    singular_value, weakest = 1.0, np.zeros(len(scale))
+    cost = objective.compute_cost(theta)
     for updated in islice(iterates, max_iter):
         # An exact line search lowers J by half the curvature along the step.
         previous_cost, cost = cost, objective.compute_cost(updated)
         decrease = previous_cost - cost
-        step = np.linalg.norm((updated - theta)[:-1] * scale, axis=0)
-        is_valid = is_active & (decrease > _MIN_COST_DECREASE * cost) & (step > 0)
-        if is_valid.any():
-            values = np.sqrt(2 * decrease[is_valid]) / step[is_valid]
-            singular_value = min(singular_value, float(values.min()))
-        theta, vectors = updated, updated[:-1] * scale
-        norm, residual = np.linalg.norm(vectors, axis=0), np.sqrt(2 * cost)
-        magnitude = compute_column_norms(theta[:-1] * rounding.magnitude[:, None])
-        is_null = residual <= cutoff * norm + ROUNDING_ULPS * EPSILON * magnitude
+        steps = (updated - theta)[:-1] * scale
+        lengths = np.linalg.norm(steps, axis=0)
+        is_valid = is_active & (decrease > _MIN_COST_DECREASE * cost) & (lengths > 0)
+        values = np.where(is_valid, np.sqrt(2 * decrease) / lengths, np.inf)
+        probe = values.argmin()
+        if values[probe] < singular_value:
+            singular_value = float(values[probe])
+            weakest = steps[:, probe] / lengths[probe]
+        theta = updated
+        vectors = theta[:-1] * scale
+        norm = np.linalg.norm(vectors, axis=0)
+        residual = np.sqrt(2 * cost)
+        magnitude = compute_column_norms(theta[:-1] * parameterization.x_rms[:, None])
+        round_off = ROUNDING_ULPS * EPSILON * magnitude
+        is_null = residual <= _NULL_SINGULAR_VALUE * norm + round_off
         is_active &= (norm > ZERO_NORM_TOL) & ~is_null
         if not is_active.any():
             break
-
-        # The rank rule's candidates: within the columns' precision, or past a gap.
-        estimate = float(residual[0] / norm[0])
-        rounding_error = np.linalg.norm(theta[:-1, 0] * rounding.rounding_error)
-        gap = min(SMALL_SINGULAR_VALUE, singular_value / SINGULAR_VALUE_GAP)
-        if not value_above_gap and (residual[0] <= rounding_error or estimate < gap):
-            value_above_gap = singular_value
-        if value_above_gap and singular_value > value_above_gap / SAFETY_FACTOR**2:
-            rounding_singular_value = estimate
     else:
         singular_value = min(singular_value, float((residual / norm)[is_active].min()))
-    if singular_value > value_above_gap / SAFETY_FACTOR**2:
-        rounding_singular_value = 0.0  # what lay past the gap was exactly null
     error = np.maximum(_MIN_COMPONENT, SAFETY_FACTOR * residual / singular_value)
     vectors[(np.abs(vectors) <= error) | (norm <= ZERO_NORM_TOL)] = 0.0
-    return NullSpaceEstimate(
-        vectors, singular_value, rounding_singular_value, not is_active.any()
-    )
+    return NullSpaceEstimate(vectors, singular_value, weakest, not is_active.any())

@@ -4,12 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_gdlr._linalg.factorization import RFactor, factor_qr
-from sklearn_gdlr._linalg.rank import RankDecision, RoundingModel, decide_rank
+from sklearn_gdlr._linalg.array_api import Mask
+from sklearn_gdlr._linalg.factorization import RFactor
+from sklearn_gdlr._linalg.rank import RankDecision, decide_rank
+from sklearn_gdlr._linalg.rounding import RoundingModel
 from sklearn_gdlr._objectives.least_squares import FactoredObjective
 from sklearn_gdlr._objectives.parameterization import Parameterization
 from sklearn_gdlr._objectives.problem import Problem
-from sklearn_gdlr._statistics.sample import ColumnPrecision
+from sklearn_gdlr._statistics.moments import Moments
 from sklearn_gdlr._statistics.weights import RowWeights
 
 
@@ -25,30 +27,26 @@ class ReducedProblem(NamedTuple):
 def build_rounding_model(
     parameterization: Parameterization,
     weights: RowWeights,
-    precision: ColumnPrecision | None,
+    is_float32: Mask | bool,
+    unweighted: Moments,
 ) -> RoundingModel:
     """Describe the features to the rank rule, in the units of θ."""
-    d, bias = len(parameterization.x_unit), int(parameterization.bias)
-    unit = parameterization.x_unit[:, 0]
-    weight_roots = weights.compute_remaining_roots(d + 1 + bias)[bias:]
-    precision = (precision or ColumnPrecision.assume_float64(d)).correct_integers(
-        parameterization.user_rms[:d],
-        parameterization.user_std[:d] / (weight_roots[0] or np.inf),
-        weights.row_count,
-    )
+    norm, unit = parameterization.x_norm, parameterization.x_unit[:, 0]
+    bias = int(parameterization.bias)
+    weight_roots = weights.compute_remaining_roots(len(norm) + 1 + bias)[bias:]
+    mean = unweighted.mean[: len(norm)]
+    std = unweighted.std[: len(norm)]
     return RoundingModel(
-        norm=parameterization.x_norm,
+        norm=norm,
         magnitude=parameterization.x_rms,
-        std=parameterization.x_std,
-        max_value=precision.max_value / unit,
-        epsilon=precision.epsilon,
-        max_error=precision.max_error / unit,
+        size=std if bias else np.hypot(mean, std),
+        mean=mean,
+        is_float32=np.broadcast_to(is_float32, len(norm)),
         l2_root=parameterization.penalty.l2_root[:-1, 0],
         unit=unit,
         remaining_weight_root=weight_roots,
         row_count=weights.row_count - bias,
         effective_row_count=weights.effective_row_count - bias,
-        is_standardized=parameterization.is_penalty_standardized,
     )
 
 
@@ -62,7 +60,9 @@ def reduce_problem(problem: Problem) -> ReducedProblem:
     if parameterization.bias:  # the intercept fits the row of means exactly
         factor = RFactor(X[:-1], y[:-1], statistics.factor.pivots, residual_norm)
     else:
-        factor = factor_qr(np.hstack([X, y]), X.shape[1], pivoting=weights.is_stiff)
+        factor = weights.factor_rows(np.hstack([X, y]), X.shape[1])
         factor = factor.add_residual(residual_norm)
-    rounding = build_rounding_model(parameterization, weights, statistics.precision)
+    rounding = build_rounding_model(
+        parameterization, weights, statistics.is_float32, statistics.get_unweighted()
+    )
     return ReducedProblem(objective, factor, rounding, decide_rank(factor, rounding))

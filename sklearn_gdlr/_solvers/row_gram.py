@@ -23,6 +23,8 @@ from sklearn_gdlr._objectives.parameterization import Parameterization
 from sklearn_gdlr._objectives.problem import Problem
 from sklearn_gdlr._solvers.base import Solver, SolverConfig
 from sklearn_gdlr._solvers.conjugate_gradient import build_corrective_solver
+from sklearn_gdlr._solvers.reduction import build_rounding_model
+from sklearn_gdlr._statistics.computation import describe_weights
 from sklearn_gdlr._statistics.moments import compute_moments
 
 # Below this condition number of K, no direction is small enough to be rounding error.
@@ -35,10 +37,14 @@ def build_row_gram_solver(problem: Problem, config: SolverConfig) -> Solver | No
     """Precondition with a factor of K. Decline if K is ill-conditioned."""
     if not (dataset := problem.dataset.get_local()):
         return None
-    parameterization = Parameterization(problem, compute_moments(dataset))
+    moments = compute_moments(dataset)
+    parameterization = Parameterization(problem, moments)
     l2 = parameterization.penalty.l2_root[:-1] ** 2
     if (parameterization.x_unit != 1).any() or (l2 != l2[0]).any():
         return None
+    rounding = build_rounding_model(
+        parameterization, describe_weights(dataset), dataset.is_float32, moments
+    )
     rows = _CenteredRows(dataset, parameterization)
     gram, rank = rows.compute_row_gram()
     unpenalized, condition = _factor_cholesky(gram)
@@ -50,6 +56,10 @@ def build_row_gram_solver(problem: Problem, config: SolverConfig) -> Solver | No
         unpenalized, condition = _factor_cholesky(gram)
         if condition > _MAX_CONDITION:
             return None
+    # The errors of the columns must be small beside the smallest singular value.
+    error = rounding.relative_error * rounding.norm
+    if error.max() ** 2 * condition * len(gram) >= gram.trace():
+        return None
     penalized = unpenalized
     if l2[0]:
         penalized, _ = _factor_cholesky(gram + l2[0] * np.eye(len(gram)))

@@ -13,7 +13,7 @@ from sklearn_gdlr._solvers.constrained import ActiveSetSolver
 from sklearn_gdlr._solvers.factored import build_factor_solver
 from sklearn_gdlr._solvers.gradient_descent import BatchGradientDescent
 from sklearn_gdlr._solvers.iteration import run_solver
-from sklearn_gdlr._solvers.jacobi import build_jacobi_solver
+from sklearn_gdlr._solvers.jacobi import JacobiSolver
 from sklearn_gdlr._solvers.learning_rate import LearningRateSolver
 from sklearn_gdlr._solvers.minibatch import MiniBatchGradientDescent
 from sklearn_gdlr._solvers.momentum import MomentumGradientDescent
@@ -94,11 +94,10 @@ def _is_too_large_to_factor(problem: Problem) -> bool:
 
 
 def _try_jacobi_solver(problem: Problem, config: SolverConfig) -> Solver | None:
-    """Decline if it cannot converge and a factor fits in memory after all."""
-    solver = build_jacobi_solver(problem, config)
-    if solver.null_space.has_converged or not can_factor(problem.dataset):
-        return solver
-    return None
+    """Decline if a factor fits in memory, and convergence or the rank rule needs it."""
+    solver = JacobiSolver(problem, config)
+    needs_factor = len(solver.ambiguity.fitted) or not solver.null_space.has_converged
+    return None if needs_factor and can_factor(problem.dataset) else solver
 
 
 STRATEGIES = (

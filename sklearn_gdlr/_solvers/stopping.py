@@ -96,7 +96,7 @@ class NewtonDecrementCriterion:
 class GradientNormCriterion:
     """Without a factor, the distance is at most ‖g‖ / (smallest singular value).
 
-    `metric` defines the norm. Singular values up to the cutoff count as zero.
+    `metric` defines the norm.
     """
 
     def __init__(
@@ -104,12 +104,10 @@ class GradientNormCriterion:
         preconditioner: Preconditioner,
         metric: Preconditioner,
         smallest_singular_value: float,
-        singular_value_cutoff: Floats | float,
         y_scale: Floats,
     ) -> None:
         self._preconditioner, self._metric = preconditioner, metric
         self._singular_value = smallest_singular_value
-        self._cutoff = singular_value_cutoff
         self._y_scale = y_scale
         self._round_off: Floats | None = None
         self._is_active = np.ones(len(y_scale), dtype=bool)
@@ -123,7 +121,7 @@ class GradientNormCriterion:
         if self._round_off is None:
             self._round_off = 8 * EPSILON * (norm + self._y_scale)
         residual_rms = np.sqrt(2 * cost)  # J* ≥ 0, so this bounds the distance too
-        self._is_active &= norm > self._round_off + self._cutoff * residual_rms
+        self._is_active &= norm > self._round_off
         return np.minimum(norm / self._singular_value, residual_rms) * self._is_active
 
 

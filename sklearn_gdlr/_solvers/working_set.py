@@ -12,6 +12,7 @@ import numpy as np
 
 from sklearn_gdlr._data.dataset import LocalDataset
 from sklearn_gdlr._linalg.array_api import Floats, Indices
+from sklearn_gdlr._linalg.rank import RankAmbiguity
 from sklearn_gdlr._linalg.vectors import EPSILON, divide_or_zero, dot_columns
 from sklearn_gdlr._objectives.least_squares import MatrixFreeObjective
 from sklearn_gdlr._objectives.parameterization import Parameterization
@@ -112,7 +113,7 @@ class WorkingSetSolver(Solver):
         solver = ActiveSetSolver(subproblem, config := SolverConfig(model[rows]))
         model[rows] = run_solver(solver, config.max_iter).model
         self._solved_columns = columns
-        self.ambiguous_columns = columns[solver.ambiguous_columns]
+        self.ambiguity = RankAmbiguity(*(columns[j] for j in solver.ambiguity))
         coefficients = parameterization.convert_from_model(model)[:-1]
         return parameterization.append_intercept(coefficients)
 

@@ -22,7 +22,7 @@ from sklearn_gdlr._data.transform import BlockTransform
 from sklearn_gdlr._linalg.array_api import Array, Floats, get_namespace, move_to_host
 from sklearn_gdlr._linalg.double_double import add_exactly
 from sklearn_gdlr._linalg.factorization import RFactor, factor_qr, solve_upper
-from sklearn_gdlr._linalg.rank import ROUNDING_ULPS
+from sklearn_gdlr._linalg.rounding import ROUNDING_ULPS
 from sklearn_gdlr._linalg.vectors import EPSILON, compute_column_norms, dot_columns
 from sklearn_gdlr._statistics.covariance import Covariance
 from sklearn_gdlr._statistics.qr import factor_rows

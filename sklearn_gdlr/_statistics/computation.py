@@ -1,10 +1,14 @@
 """Compute sufficient statistics by the fastest method that is accurate for the data."""
 
 from sklearn_gdlr._data.dataset import Dataset, LocalDataset
+from sklearn_gdlr._data.dense import cast_to_float64
+from sklearn_gdlr._linalg.array_api import Array
+from sklearn_gdlr._linalg.rounding import SMALL_SIZE
 from sklearn_gdlr._statistics.cholesky import PivotedCholesky
 from sklearn_gdlr._statistics.covariance import compute_covariance
+from sklearn_gdlr._statistics.moments import Moments, compute_moments
 from sklearn_gdlr._statistics.qr import factor_dataset
-from sklearn_gdlr._statistics.sample import ColumnPrecision, Sample
+from sklearn_gdlr._statistics.sample import Sample
 from sklearn_gdlr._statistics.sufficient import SufficientStatistics
 from sklearn_gdlr._statistics.weights import RowWeights
 
@@ -21,9 +25,33 @@ def compute_statistics(dataset: Dataset) -> SufficientStatistics:
 
 
 def compute_local_statistics(dataset: LocalDataset) -> SufficientStatistics:
+    """Return the statistics of one partition."""
+    statistics = _factor_partition(dataset)._replace(is_float32=dataset.is_float32)
+    if not dataset.is_weighted:
+        return statistics
+    return statistics._replace(
+        unweighted=remove_weights(dataset, statistics.get_unweighted())
+    )
+
+
+def remove_weights(dataset: Dataset, moments: Moments) -> Moments:
+    """Return `moments` without the weights, where the rank rule needs that pass."""
+    std = moments.std[: dataset.feature_count]
+    is_small = (std > 0) & (std < SMALL_SIZE * max(std.max(), 1))
+    if not (dataset.is_weighted and is_small.any()):
+        return moments
+
+    def compute_partition_moments(local: LocalDataset) -> Moments:
+        weight: Array = local.weight
+        is_used = cast_to_float64(weight > 0)
+        return compute_moments(local.replace_arrays(local.X, local.y, is_used))
+
+    return dataset.reduce_partitions(compute_partition_moments, Moments.merge_moments)
+
+
+def _factor_partition(dataset: LocalDataset) -> SufficientStatistics:
     """Use the Gram matrix where most columns are well conditioned, and else QR."""
     sample, weights = Sample(dataset), describe_weights(dataset)
-    precision = sample.estimate_precision()
     if weights.total and not weights.is_stiff and _should_try_gram(dataset, sample):
         cholesky = PivotedCholesky(compute_covariance(dataset, sample))
         # With few basis columns, the others' residuals cost more than QR saves.
@@ -31,8 +59,8 @@ def compute_local_statistics(dataset: LocalDataset) -> SufficientStatistics:
         is_worthwhile = basis_count >= max(2 * remaining_count, _MIN_BASIS_SIZE)
         if dataset.is_sparse or is_worthwhile or not remaining_count:
             cholesky.complete_factor(dataset)
-            return SufficientStatistics(weights, *cholesky.get_factor(), precision)
-    return factor_dataset(dataset)._replace(precision=precision)
+            return SufficientStatistics(weights, *cholesky.get_factor())
+    return factor_dataset(dataset)
 
 
 def _should_try_gram(dataset: LocalDataset, sample: Sample) -> bool:
@@ -43,16 +71,10 @@ def _should_try_gram(dataset: LocalDataset, sample: Sample) -> bool:
     return dataset.stored_count <= _MIN_TESTED_SIZE or not sample.is_nearly_collinear()
 
 
-def describe_rows(dataset: Dataset) -> tuple[RowWeights, ColumnPrecision]:
-    """Return what the rank rule needs besides the moments, without a factor."""
+def describe_weights(dataset: Dataset) -> RowWeights:
+    """Describe the weights of all rows."""
     size = dataset.feature_count + 1
     return dataset.reduce_partitions(
-        lambda local: (describe_weights(local), Sample(local).estimate_precision()),
-        lambda a, b: (a[0].merge_weights(b[0], size), a[1].merge_precision(b[1])),
+        lambda local: RowWeights.from_array(local.weight, local.row_count, size),
+        lambda a, b: a.merge_weights(b, size),
     )
-
-
-def describe_weights(dataset: LocalDataset) -> RowWeights:
-    """Describe the weights of one partition."""
-    size = dataset.feature_count + 1
-    return RowWeights.from_array(dataset.weight, dataset.row_count, size)

@@ -13,6 +13,7 @@ from sklearn_gdlr._statistics.sufficient import SufficientStatistics
 type Segment = tuple[SufficientStatistics, int]  # consecutive rows, and their number
 
 _MIN_TOTAL_WEIGHT = 1e-290  # earlier rows must survive a long run of zero weights
+_MIN_RELATIVE_STD = 1e-140  # the weights behind a smaller one are about to underflow
 
 
 def compute_decayed_statistics(
@@ -23,7 +24,24 @@ def compute_decayed_statistics(
     segment = dataset.reduce_partitions(
         partial(_compute_segment, half_life=half_life), merge
     )
-    return (merge((earlier, 0), segment) if earlier else segment)[0]
+    if earlier:
+        segment = merge((earlier, 0), segment)
+    return _clear_decayed_columns(segment[0])
+
+
+def _clear_decayed_columns(statistics: SufficientStatistics) -> SufficientStatistics:
+    """Make a feature constant once all rows in which it varied have no weight."""
+    features = statistics.factor.features
+    std = statistics.std[: features.shape[1]]
+    min_size = _MIN_RELATIVE_STD * statistics.get_unweighted().std[: len(std)]
+    is_decayed = (std > 0) & (std < min_size)
+    if not is_decayed.any():
+        return statistics
+    means = np.array([statistics.mean, statistics.mean_error])
+    feature_means = means[:, : len(std)]
+    feature_means[is_decayed & (np.abs(feature_means) < min_size)] = 0.0
+    factor = statistics.factor._replace(features=features * ~is_decayed)
+    return statistics._replace(mean=means[0], mean_error=means[1], factor=factor)
 
 
 def _compute_segment(dataset: LocalDataset, half_life: float) -> Segment:

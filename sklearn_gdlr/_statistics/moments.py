@@ -2,7 +2,7 @@
 
 import operator
 from functools import partial
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -11,15 +11,15 @@ from sklearn_gdlr._data.dataset import Dataset, LocalDataset, Sums
 from sklearn_gdlr._data.transform import ColumnTransform, choose_shift, choose_unit
 from sklearn_gdlr._linalg.array_api import Array, Floats, Indices, Mask, get_namespace
 from sklearn_gdlr._linalg.double_double import add_exactly
-from sklearn_gdlr._linalg.rank import ROUNDING_ULPS
-from sklearn_gdlr._linalg.vectors import divide_or_zero
-from sklearn_gdlr._statistics.sample import ColumnPrecision, Sample, are_sums_accurate
+from sklearn_gdlr._linalg.rounding import ROUNDING_ULPS
+from sklearn_gdlr._linalg.vectors import EPSILON, FLOAT32_EPSILON, divide_or_zero
+from sklearn_gdlr._statistics.sample import Sample, are_sums_accurate
 from sklearn_gdlr.exceptions import EmptyDatasetError
 
 type Ranges = tuple[Floats, Floats]
 
 # A column whose relative standard deviation is below this may be rounding error only.
-_NEAR_CONSTANT_RATIO = ROUNDING_ULPS * float(np.finfo(np.float32).eps)
+_NEAR_CONSTANT_RATIO = ROUNDING_ULPS * FLOAT32_EPSILON
 # The square of one ulp of this is far from underflow, even in float32.
 _MIN_RELIABLE_SHIFT = 1e-3
 
@@ -49,6 +49,13 @@ class Moments(NamedTuple):
         low, high = ranges or (-infinity, infinity)
         return cls(weight, mean, mean_error, np.sqrt(variance) * unit, low, high)
 
+    @classmethod
+    def from_columns(cls, columns: Any, weight: float) -> Moments:
+        """Take the means and standard deviations of other statistics."""
+        ones = np.ones(len(columns.mean))
+        mean, mean_error, std = columns.mean, columns.mean_error, columns.std
+        return cls(weight * ones, mean, mean_error, std, -np.inf * ones, np.inf * ones)
+
     def merge_moments(self, other: Moments) -> Moments:
         """Return the moments of both sets of rows together."""
         pooled = pool_means(self, other)
@@ -64,7 +71,12 @@ class Moments(NamedTuple):
 
     def find_constant_columns(self) -> Mask:
         """Return the columns that are constant, exactly or but for rounding."""
-        epsilon = ColumnPrecision.from_values(np.array([self.low, self.high])).epsilon
+        ends = np.array([self.low, self.high])
+        singles = ends.astype(np.float32)
+        # An integer or a short binary fraction fits float32 without being rounded.
+        uses_last_bits = (singles.view(np.uint32) % ROUNDING_ULPS > 0) & (ends % 1 > 0)
+        is_float32 = (singles == ends).all(axis=0) & uses_last_bits.any(axis=0)
+        epsilon = np.where(is_float32, FLOAT32_EPSILON, EPSILON)
         magnitude = np.maximum(-self.low, self.high)
         is_rounding = self.high - self.low <= ROUNDING_ULPS * epsilon * magnitude
         return (self.std == 0) | is_rounding & np.isfinite(magnitude)

@@ -59,5 +59,5 @@ def factor_rows(
     rows -= offset / (1 + root[heaviest])
     rows *= root
     rows[heaviest] = rows[0]
-    factor = factor_qr(rows[1:], feature_count, pivoting=weights.is_stiff)
+    factor = weights.factor_rows(rows[1:], feature_count)
     return SufficientStatistics(weights, *add_exactly(shift, offset), factor)

@@ -4,11 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_gdlr._linalg.array_api import Floats
-from sklearn_gdlr._linalg.factorization import RFactor, factor_qr
+from sklearn_gdlr._linalg.array_api import Floats, Mask
+from sklearn_gdlr._linalg.factorization import RFactor
 from sklearn_gdlr._linalg.vectors import compute_column_norms
-from sklearn_gdlr._statistics.moments import pool_means
-from sklearn_gdlr._statistics.sample import ColumnPrecision
+from sklearn_gdlr._statistics.moments import Moments, pool_means
 from sklearn_gdlr._statistics.weights import RowWeights
 
 MAX_FACTOR_FEATURES = 5000
@@ -26,7 +25,10 @@ class SufficientStatistics(NamedTuple):
     mean: Floats  # (d + k,)
     mean_error: Floats  # the rounding error of `mean`
     factor: RFactor
-    precision: ColumnPrecision | None = None
+    is_float32: Mask | bool = False  # (d,): whether a feature came in that dtype
+    # If there are weights, the moments of [X | y] without them. They tell a small
+    # column from one that only small weights shrink.
+    unweighted: Moments | None = None
 
     @property
     def weight(self) -> float:
@@ -60,10 +62,17 @@ class SufficientStatistics(NamedTuple):
         mean, mean_error, first, second, between = pool_means(self, other)
         a, b = self.factor, other.factor
         stacked = np.concatenate([first * a.matrix, second * b.matrix, between[None]])
-        factor = factor_qr(stacked, d, pivoting=weights.is_stiff)
+        factor = weights.factor_rows(stacked, d)
         within = np.hypot(first * a.residual_norm, second * b.residual_norm)
         factor = factor.add_residual(within)
-        precision = None
-        if self.precision and other.precision:
-            precision = self.precision.merge_precision(other.precision)
-        return SufficientStatistics(weights, mean, mean_error, factor, precision)
+        is_float32 = self.is_float32 | other.is_float32
+        unweighted = None
+        if weights.is_weighted:
+            unweighted = self.get_unweighted().merge_moments(other.get_unweighted())
+        return SufficientStatistics(
+            weights, mean, mean_error, factor, is_float32, unweighted
+        )
+
+    def get_unweighted(self) -> Moments:
+        """Return the moments without weights, or else the weighted ones."""
+        return self.unweighted or Moments.from_columns(self, self.weights.row_count)

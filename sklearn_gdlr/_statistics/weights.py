@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sklearn_gdlr._linalg.array_api import Array, Floats, get_namespace, move_to_host
+from sklearn_gdlr._linalg.factorization import RFactor, factor_qr
 
 # A few rows dominate if the others together have less than this part of the weight.
 _DOMINATED_FRACTION = 1e-4
@@ -19,6 +20,7 @@ class RowWeights(NamedTuple):
     largest: Floats  # up to d + 1 weights, descending
     remaining_weight: float  # that of the others, which `total` is too coarse to give
     is_weighted: bool  # whether any weights were given
+    is_count_known: bool = True  # release 0.1.0 stored only the total
 
     @classmethod
     def from_array(cls, weight: Array | None, row_count: int, size: int) -> RowWeights:
@@ -56,6 +58,7 @@ class RowWeights(NamedTuple):
             + other.remaining_weight
             + float(largest[size:].sum()),
             self.is_weighted or other.is_weighted,
+            self.is_count_known and other.is_count_known,
         )
 
     def scale_weights(self, factor: float) -> RowWeights:
@@ -84,3 +87,14 @@ class RowWeights(NamedTuple):
         """Whether fewer rows dominate than there are parameters (Björck, 1996)."""
         size = len(self.largest)
         return self.is_weighted and bool((self.compute_remaining_roots(size) < 1).any())
+
+    def factor_rows(self, rows: Floats, feature_count: int) -> RFactor:
+        """Factor [X | y], whose rows carry these weights, without losing light rows."""
+        if self.is_stiff:
+            return factor_qr(rows, feature_count, priority=1.0)
+        if self.is_weighted and self.row_count > feature_count:
+            # Below zero rows, Householder QR is modified Gram-Schmidt. It adds no
+            # round-off of a heavy row to a column that only light rows fill.
+            zeros = np.zeros((min(feature_count, len(rows)), rows.shape[1]))
+            rows = np.concatenate([zeros, rows])
+        return factor_qr(rows, feature_count)

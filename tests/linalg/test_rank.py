@@ -1,9 +1,12 @@
-"""The rank rule: rounding error is never fitted, and faint signal always is."""
+"""The rank rule: rounding error is not fitted, and small real quantities are."""
+
+import warnings
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import sparse
@@ -12,6 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from sklearn_gdlr import (
+    AmbiguousRankWarning,
     FeatureScaler,
     GDHuberRegression,
     GDLinearRegression,
@@ -32,6 +36,7 @@ from tests.reference import fit_exactly, fit_standardized
 pytestmark = pytest.mark.usefixtures("both_factorizations")
 
 seeds = st.integers(0, 10**6)
+may_warn = pytest.mark.filterwarnings("ignore::sklearn_gdlr.AmbiguousRankWarning")
 
 ROUNDINGS = {
     "float64": lambda X: X,
@@ -75,9 +80,12 @@ def test_redundant_columns_generalize_to_rows_that_obey_them_roughly(
 ):
     X, y = generate_redundant_data(kind, m + 100, seed)
     train, new = ROUNDINGS[rounding](X[:m]), X[m:].copy()
-    model = make_pipeline(*PREPROCESSORS[preprocessor](), GDLinearRegression()).fit(
-        train, y[:m]
-    )
+    model = make_pipeline(*PREPROCESSORS[preprocessor](), GDLinearRegression())
+    with warnings.catch_warnings(record=True) as records:
+        warnings.simplefilter("always", AmbiguousRankWarning)
+        model.fit(train, y[:m])
+    # One doubtful direction in a thousand is significant by chance, and says so.
+    assume(not any("was fitted" in str(record.message) for record in records))
     w, b = fit_standardized(X[:m, :-1], y[:m])
     expected = new[:, :-1] @ w + b
     new[:, -1] += 0.01 * X[:, -1].std() * np.random.default_rng(seed).normal(size=100)
@@ -88,6 +96,7 @@ def test_redundant_columns_generalize_to_rows_that_obey_them_roughly(
     )
 
 
+@may_warn
 @pytest.mark.parametrize("rounding", ROUNDINGS)
 @pytest.mark.parametrize(
     "estimator",
@@ -111,22 +120,39 @@ def test_shares_in_every_estimator(rounding, estimator):
     )
 
 
-@pytest.mark.parametrize("rounding", ["float32", "6 places", "10 places"])
-@pytest.mark.parametrize("strategy", ["fallback factor", "Jacobi"])
-@pytest.mark.parametrize("gap", [0, 1e-7])
-def test_rule_holds_for_many_features(monkeypatch, strategy, rounding, gap):
+def generate_many_shares(rounding, gap):
     rng = np.random.default_rng(0)
     X = rng.dirichlet(np.ones(300), 3000) * 300
-    y = X @ rng.normal(size=300) + rng.normal(size=3000)
-    if strategy == "Jacobi":
-        monkeypatch.setattr(selection, "MAX_FACTOR_FEATURES", 0)
-    X = ROUNDINGS[rounding](X) if not gap else X
     signal = rng.normal(size=3000) * bool(gap)
+    y = X @ rng.normal(size=300) + rng.normal(size=3000) + 5 * signal
     X[:, 0] += gap * signal
-    model = GDLinearRegression().fit(X, y + 5 * signal)
-    assert model._strategy == strategy
-    assert compute_cost(model, X, y + 5 * signal) < 0.5
+    return ROUNDINGS[rounding](X), y
+
+
+@may_warn
+@pytest.mark.parametrize(
+    ("rounding", "gap"),
+    [("float32", 0), ("6 places", 0), ("10 places", 0), ("float64", 1e-7)],
+)
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+def test_rule_holds_for_many_features(monkeypatch, layout, rounding, gap):
+    monkeypatch.setattr(selection, "_MAX_SPARSE_FACTOR_SIZE", 0)
+    X, y = generate_many_shares(rounding, gap)
+    model = GDLinearRegression().fit(layout(X), y)
+    assert compute_cost(model, X, y) < 0.5
     assert (np.abs(model.coef_).max() < 10) == (not gap)
+
+
+@pytest.mark.parametrize(("rounding", "gap"), [("6 places", 0), ("float64", 1e-7)])
+def test_candidate_without_a_factor_is_fitted_with_a_warning(
+    monkeypatch, rounding, gap
+):
+    monkeypatch.setattr(selection, "MAX_FACTOR_FEATURES", 0)
+    X, y = generate_many_shares(rounding, gap)
+    with pytest.warns(AmbiguousRankWarning, match="'x0', 'x1'.* was fitted"):
+        model = GDLinearRegression().fit(X, y)
+    w, b = fit_standardized(X, y)
+    assert_allclose(compute_cost(model, X, y), np.var(X @ w + b - y) / 2, rtol=1e-6)
 
 
 def test_celsius_beside_kelvin_shares_the_coefficient():
@@ -162,6 +188,7 @@ def test_a_higher_degree_never_fits_much_worse(scaler, low, high):
     assert best > 0.85
 
 
+@may_warn
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 def test_car_makes_through_pca(dtype):
     frame = pd.read_csv(get_data_path("Auto.csv"), na_values="?").dropna()
@@ -173,6 +200,7 @@ def test_car_makes_through_pca(dtype):
     assert round(model.score(X[1::2], y[1::2]), 4) == 0.7642
 
 
+@may_warn
 def test_house_with_one_more_square_foot():
     X, y = load_table("kc_house_data.csv")
     X = X[["sqft_living", "sqft_above", "sqft_basement"]].to_numpy(np.float32)
@@ -210,6 +238,7 @@ def test_tiny_quantity_with_a_weak_effect_is_fitted(unit, m, seed):
     assert_allclose(model.coef_, fit_standardized(X, y)[0], rtol=1e-9)
 
 
+@may_warn
 @pytest.mark.parametrize("is_weighted", [False, True])
 @given(st.sampled_from([1e2, 1e4, 1e6]), seeds)
 def test_null_component_with_a_bias_is_not_fitted(is_weighted, offset, seed):
@@ -264,25 +293,35 @@ def test_integer_timestamps_whose_difference_matters_a_little_are_fitted():
     rng = np.random.default_rng(0)
     start, duration = rng.integers(1.6e9, 1.7e9, 5000), rng.integers(0, 600, 5000)
     y = duration / 600 + rng.normal(size=5000)
-    model = GDLinearRegression().fit(np.column_stack([start, start + duration]), y)
+    with pytest.warns(AmbiguousRankWarning, match="was fitted"):
+        model = GDLinearRegression().fit(np.column_stack([start, start + duration]), y)
     assert_allclose(model.coef_ * 600, [-1, 1], atol=0.15)
 
 
-def test_ambiguous_direction_is_dropped_with_a_warning():
-    X, y = generate_linear_data(5000, 3, noise=1)
-    frame = pd.DataFrame(
-        {"start": X[:, 0], "end": X[:, 0] + 1e-8 * X[:, 1], "size": X[:, 2]}
-    )
-    y = 0.3 * X[:, 1] + X[:, 2] + np.random.default_rng(1).normal(size=5000)
-    with pytest.warns(
-        UserWarning, match="'start', 'end' is small.*a column of its own"
+@pytest.mark.parametrize(
+    ("dtype", "effect", "rank", "outcome"),
+    [
+        (np.float32, 0, 2, None),
+        (np.float32, 0.3, 2, "dropped"),
+        (np.float32, 3, 3, None),
+        (np.float64, 0, 2, "dropped"),
+        (np.float64, 0.3, 3, "fitted"),
+        (np.float64, 3, 3, None),
+    ],
+)
+def test_decision_table(dtype, effect, rank, outcome):
+    a, b, c, noise = np.random.default_rng(1).normal(size=(4, 5000))
+    frame = pd.DataFrame({"start": a, "end": a + 1e-6 * b, "size": c}).astype(dtype)
+    y = effect * b + c + noise
+    message = f"columns 'start', 'end' is small.* was {outcome}.*a column of its own"
+    with (
+        pytest.warns(AmbiguousRankWarning, match=message) if outcome else nullcontext()
     ):
         model = GDLinearRegression().fit(frame, y)
-    assert model.rank_ == 2
-    assert np.abs(model.coef_).max() < 2
-    frame["end"] -= frame["start"]
-    frame["end"] *= 1e8
-    assert_allclose(model.fit(frame, y).coef_[1], 0.3, atol=0.05)
+    assert model.rank_ == rank
+    X = frame.to_numpy(float)[:, [0, 2, 1][:rank]]
+    w, intercept = fit_standardized(X, y)
+    assert_allclose(model.predict(frame), X @ w + intercept, atol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -293,6 +332,7 @@ def test_rank_attribute(shape, rank):
     assert GDLinearRegression().fit(*generate_linear_data(*shape)).rank_ == rank
 
 
+@may_warn
 def test_one_extreme_row_does_not_hide_the_other_directions():
     X, y = generate_linear_data(300, 3, noise=3)
     X[0] = 9_999_999

@@ -103,6 +103,7 @@ def test_a_rare_tiny_column_is_not_taken_for_a_constant(d, size):
     X, y = generate_linear_data(2000, d)
     X[:, 0] = 0
     X[[7, 9], 0] = 1, -1
+    y = y + 1000 * X[:, 0]
     w, _ = fit_standardized(X, y)
     X[:, 0] *= size
     assert_allclose(fit_model(X, y).coef_[0] * size, w[0], rtol=1e-10)
@@ -244,6 +245,7 @@ def test_a_constant_target(shape, level):
 @pytest.mark.parametrize("m", [5, 200, 20_000])
 @pytest.mark.parametrize("offset", [273.15, 5000])
 @pytest.mark.parametrize("rate", ["auto", 0.1])
+@pytest.mark.filterwarnings("ignore::sklearn_gdlr.AmbiguousRankWarning")
 def test_columns_stay_collinear_when_a_scaler_hides_their_offset(m, offset, rate):
     X, y = generate_linear_data(m, 1)
     duplicates = FeatureScaler().fit_transform(np.hstack([X, X + offset]))

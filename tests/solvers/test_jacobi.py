@@ -88,6 +88,7 @@ class TestMatrixFree:
 
     @pytest.mark.parametrize("gap", [1e-3, 1e-6, 1e-9])
     @pytest.mark.parametrize("tol", ["auto", 1e-3])
+    @pytest.mark.filterwarnings("ignore::sklearn_gdlr.AmbiguousRankWarning")
     def test_signal_hidden_between_nearly_equal_columns(self, layout, gap, tol):
         X, y = generate_sparse_data()
         hidden = np.random.default_rng(1).normal(size=len(y))
