@@ -10,7 +10,7 @@ from sklearn_gdlr._formatting import format_term
 from sklearn_gdlr._linalg.array_api import Floats
 from sklearn_gdlr._pipelines import ModelParts
 from sklearn_gdlr._sklearn_compat import get_input_feature_names
-from sklearn_gdlr._symbolic import StepCall, Term, Tracer, Variable
+from sklearn_gdlr._symbolic import StepCall, Term, Tracer, Variable, check_column_count
 
 _MAX_RAW_CANCELLATION = 1e7  # beyond it, raw powers would lose half of their digits
 
@@ -40,13 +40,11 @@ class Expansion(NamedTuple):
 
 def expand_model(parts: ModelParts) -> Expansion:
     """Trace the transformers. Center the variables whose raw powers would cancel."""
+    parts.check_predict()
     model = stack_model(parts.regressor.coef_, parts.regressor.intercept_)
-    first: Any = next(iter(parts.transformers), parts.regressor)
-    if parts.transformers or hasattr(first, "n_features_in_"):
-        names = [str(name) for name in get_input_feature_names(first)]
-    else:  # coef_ was assigned
-        names = [f"x{j}" for j in range(len(model) - 1)]
-    expansion = _trace_model(parts, model, names, tracer := Tracer(names, {}))
+    names = _get_input_names(parts, len(model) - 1)
+    tracer = Tracer(names, {})
+    expansion = _trace_model(parts, model, names, tracer)
     if tracer.suggested_centers:
         magnitude = np.abs(model[:-1])
         cancellation = expansion.compute_cancellation()[:-1] @ magnitude
@@ -56,17 +54,25 @@ def expand_model(parts: ModelParts) -> Expansion:
     return expansion
 
 
+def _get_input_names(parts: ModelParts, coefficient_count: int) -> list[str]:
+    first: Any = next(iter(parts.transformers), parts.regressor)
+    if hasattr(first, "n_features_in_"):
+        return [str(name) for name in get_input_feature_names(first)]
+    if parts.transformers:
+        raise ValueError(
+            f"The first step, {type(first).__name__}, has no n_features_in_, so the "
+            "input columns are unknown. Put it in a ColumnTransformer that selects "
+            "its columns."
+        )
+    return [f"x{j}" for j in range(coefficient_count)]  # coef_ was assigned
+
+
 def _trace_model(
     parts: ModelParts, model: Floats, names: list[str], tracer: Tracer
 ) -> Expansion:
     call = StepCall(tracer.inputs, (), len(model) - 1)
     columns = tracer.trace_steps(parts.transformers, call)
-    if len(columns) != len(model) - 1:
-        raise ValueError(
-            f"The transformers name {len(columns)} outputs, but the regressor has "
-            f"{len(model) - 1} coefficients. Give each FunctionTransformer that "
-            "changes the number of columns its feature_names_out."
-        )
+    check_column_count(columns, len(model) - 1, parts.transformers)
     columns = [*columns, {(): 1.0}]
     terms = sorted({term for column in columns for term in column if term})
     terms.sort(key=len)

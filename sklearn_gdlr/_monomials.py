@@ -23,6 +23,11 @@ from sklearn_gdlr._linalg.array_api import (
 )
 
 MAX_INDEX = int(np.iinfo(np.int64).max)
+MAX_DENSE_COLUMNS = 1_000_000
+
+
+class _TermLimitError(ValueError, AttributeError):
+    """An AttributeError too, because `dir` and the HTML repr evaluate `powers_`."""
 
 
 class Monomials(NamedTuple):
@@ -49,6 +54,17 @@ class Monomials(NamedTuple):
             if total > MAX_INDEX:
                 break
         return total
+
+    def check_term_count(self, purpose: str) -> None:
+        """Raise an error if there are too many terms to list, as sparse X allows."""
+        term_count = self.count_terms()
+        if term_count > MAX_DENSE_COLUMNS:
+            raise _TermLimitError(
+                f"PolynomialFeatures of degree {self.max_degree} makes "
+                f"{term_count:,} terms, above the limit of {MAX_DENSE_COLUMNS:,} for "
+                f"{purpose}. Lower degree, set interaction_only or powers_only, or "
+                "select fewer features first."
+            )
 
     def generate_factors(self) -> Iterator[tuple[int, ...]]:
         """Yield the features that each term multiplies."""

@@ -1,14 +1,16 @@
 """Trace fitted transformers: express each output column as a polynomial in variables.
 
 A variable is a raw column, or an output of a step that is not polynomial. Each kind
-of step has one handler, registered on `Tracer.trace_step`.
+of step has one handler, registered on `Tracer.trace_step`. A step that overrides
+`transform` is opaque, whatever its kind.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from copy import copy
 from functools import reduce, singledispatchmethod
-from math import floor, log10
+from math import comb, floor, log10
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,7 +31,9 @@ from sklearn.preprocessing import (
 
 from sklearn_gdlr._formatting import quote_name
 from sklearn_gdlr._linalg.array_api import move_to_host
-from sklearn_gdlr._monomials import Monomials
+from sklearn_gdlr._monomials import MAX_DENSE_COLUMNS, Monomials
+from sklearn_gdlr._mutation import modifies_input
+from sklearn_gdlr._overrides import find_override, overrides_library_transform
 from sklearn_gdlr._pipelines import list_steps
 from sklearn_gdlr._sklearn_compat import get_selected_columns
 from sklearn_gdlr.polynomial import PolynomialFeatures
@@ -59,7 +63,7 @@ class StepCall(NamedTuple):
 
     columns: Columns
     chain: TransformerChain
-    output_count: int
+    output_count: int | None  # a FeatureUnion does not record it for its branches
 
 
 class Tracer:
@@ -76,12 +80,17 @@ class Tracer:
 
     def trace_steps(self, steps: Iterable[Any], call: StepCall) -> Columns:
         """Return the outputs of a sequence of steps that follows `call.chain`."""
-        steps, (columns, chain, final_count) = list(steps), call
+        steps = list(steps)
+        columns = call.columns
+        chain = call.chain
         for index, step in enumerate(steps, start=1):
+            check_column_count(columns, getattr(step, "n_features_in_", None), chain)
             chain = (*chain, step)
             counts = (getattr(later, "n_features_in_", None) for later in steps[index:])
-            output_count = next(filter(None, counts), final_count)
-            columns = self.trace_step(step, StepCall(columns, chain, output_count))
+            output_count = next(filter(None, counts), call.output_count)
+            is_overridden = find_override(step, "transform") is not None
+            trace = self._trace_opaque if is_overridden else self.trace_step
+            columns = trace(step, StepCall(columns, chain, output_count))
         return columns
 
     @singledispatchmethod
@@ -90,14 +99,9 @@ class Tracer:
         return self._trace_opaque(step, call)
 
     def _trace_opaque(self, step: Any, call: StepCall) -> Columns:
-        inputs, function = self._name_columns(call.columns), describe_step(step)
-        is_ufunc = isinstance(getattr(step, "func", None), np.ufunc)
-        if hasattr(step, "get_feature_names_out"):
-            names = list(_copy_without_names(step).get_feature_names_out(inputs))
-        elif call.output_count == len(inputs) and (is_ufunc or len(inputs) == 1):
-            names = inputs
-        else:  # the step may have reordered or mixed the columns
-            names = [f"{function}_{j}" for j in range(call.output_count)]
+        inputs = self._name_columns(call.columns)
+        function = describe_step(step)
+        names = _name_outputs(step, inputs, call.output_count)
         # An unchanged name would hide that the values changed.
         labels = [
             f"{function}({quote_name(n)})" if n in inputs else quote_name(n)
@@ -144,7 +148,10 @@ class Tracer:
         step: PolynomialFeatures | preprocessing.PolynomialFeatures,
         call: StepCall,
     ) -> Columns:
+        monomials = _get_monomials(step)
+        monomials.check_term_count("an equation")
         for column in call.columns:
+            _check_power_size(column, monomials.max_degree)
             if (affine := _match_affine(column)) and abs(affine[2]) > 1:
                 index, slope, constant = affine
                 # Any center within a fraction of the scale will do, so keep it short.
@@ -152,7 +159,7 @@ class Tracer:
                 self.suggested_centers[index] = round(-constant / slope, digits)
         return [
             reduce(_multiply_polynomials, (call.columns[j] for j in factors), _ONE)
-            for factors in _get_monomials(step).generate_factors()
+            for factors in monomials.generate_factors()
         ]
 
     @trace_step.register
@@ -170,13 +177,15 @@ class Tracer:
 
     @trace_step.register
     def _trace_selector(self, step: SelectorMixin, call: StepCall) -> Columns:
-        return [call.columns[j] for j in step.get_support(indices=True)]
+        indices = np.arange(len(call.columns))[step.get_support()]
+        return [call.columns[j] for j in indices]
 
     @trace_step.register
     def _trace_encoder(self, step: OneHotEncoder, call: StepCall) -> Columns:
         encoder = _copy_without_names(step)
         encoder.feature_name_combiner = lambda name, category: f"[{name} = {category}]"
-        names = encoder.get_feature_names_out(self._name_columns(call.columns))
+        inputs = self._name_columns(call.columns)
+        names = OneHotEncoder.get_feature_names_out(encoder, inputs)
         variables = (
             Variable(name, name, call.chain, j) for j, name in enumerate(names)
         )
@@ -187,7 +196,9 @@ class Tracer:
         """An imputed column keeps its name and its units."""
         (columns, chain, _), names = call, self._name_columns(call.columns)
         keys = [str(j) for j in range(len(columns))]
-        output_keys = _copy_without_names(step).get_feature_names_out(keys)
+        output_keys = SimpleImputer.get_feature_names_out(
+            _copy_without_names(step), keys
+        )
         taken_labels = {v.label for v in self.variables if _is_other_branch(v, chain)}
         outputs = []
         for position, key in enumerate(output_keys):
@@ -208,12 +219,14 @@ class Tracer:
 
     @trace_step.register
     def _trace_branches(self, step: ColumnTransformer, call: StepCall) -> Columns:
+        if _has_interfering_slices(step):
+            return self._trace_opaque(step, call)
         outputs = []
         for name, branch, key in step.transformers_:
             span = step.output_indices_[name]
             if count := span.stop - span.start:
                 indices = get_selected_columns(step, name)
-                selection = indices[0] if isinstance(key, str | int) else indices
+                selection = indices[0] if isinstance(key, str | Integral) else indices
                 columns = [call.columns[j] for j in indices]
                 branch_call = StepCall(columns, (*call.chain[:-1], selection), count)
                 outputs += self._trace_branch(step, name, branch, branch_call)
@@ -221,7 +234,9 @@ class Tracer:
 
     @trace_step.register
     def _trace_union(self, step: FeatureUnion, call: StepCall) -> Columns:
-        call = StepCall(call.columns, call.chain[:-1], len(call.columns))
+        if _has_interfering_branches(step, len(call.columns)):
+            return self._trace_opaque(step, call)
+        call = StepCall(call.columns, call.chain[:-1], output_count=None)
         return [
             output
             for name, branch in step.transformer_list
@@ -233,7 +248,7 @@ class Tracer:
         self, parent: Any, name: str, branch: Any, call: StepCall
     ) -> Columns:
         weight = (parent.transformer_weights or {}).get(name, 1.0)
-        outputs = self.trace_steps((step for _, step in list_steps(branch)), call)
+        outputs = self.trace_steps(_list_transformers(branch), call)
         return [combine_polynomials([(weight, output)]) for output in outputs]
 
     def _add_variable(self, variable: Variable) -> Polynomial:
@@ -263,6 +278,19 @@ def describe_step(step: Any) -> str:
     return name if name.isidentifier() else "f"
 
 
+def check_column_count(
+    columns: Columns, expected_count: int | None, steps: Sequence[Any]
+) -> None:
+    """Raise an error unless `steps` name as many outputs as are expected."""
+    if steps and expected_count is not None and len(columns) != expected_count:
+        raise ValueError(
+            f"The step {type(steps[-1]).__name__} names {len(columns)} outputs, but "
+            f"the next step receives {expected_count}. Give each transformer in it "
+            "that changes the number of columns its get_feature_names_out, or its "
+            "feature_names_out if it is a FunctionTransformer."
+        )
+
+
 def combine_polynomials(parts: Iterable[tuple[float, Polynomial]]) -> Polynomial:
     """Return the sum of weight × polynomial."""
     result: defaultdict[Term, float] = defaultdict(float)
@@ -281,6 +309,76 @@ def _multiply_polynomials(a: Polynomial, b: Polynomial) -> Polynomial:
             term = tuple(sorted(left + right))
             result[term] = result.get(term, 0.0) + left_value * right_value
     return result
+
+
+def _check_power_size(column: Polynomial, degree: int) -> None:
+    """Raise an error if a power of the column has too many terms in raw variables."""
+    variable_count = len({index for term in column for index in term})
+    column_degree = max(map(len, column), default=0)
+    product_count = comb(max(len(column), 1) + degree - 1, degree)
+    monomial_count = comb(variable_count + column_degree * degree, variable_count)
+    if min(product_count, monomial_count) > MAX_DENSE_COLUMNS:
+        raise ValueError(
+            f"PolynomialFeatures of degree {degree} receives a combination of "
+            f"{variable_count:,} variables. Multiplied out, it is above the limit of "
+            f"{MAX_DENSE_COLUMNS:,} terms for an equation. Lower degree, or pass only "
+            "the steps from PolynomialFeatures on."
+        )
+
+
+def _list_transformers(branch: Any) -> list[Any]:
+    return [step for _, step in list_steps(branch, method="transform")]
+
+
+def _has_interfering_branches(union: FeatureUnion, column_count: int) -> bool:
+    """Return whether a branch changes the input that all branches share."""
+    names = getattr(union, "feature_names_in_", None)
+    branches = [branch for _, branch in union.transformer_list if branch != "drop"]
+    return len(branches) > 1 and any(
+        modifies_input(_list_transformers(branch), column_count, names)
+        for branch in branches
+    )
+
+
+def _has_interfering_slices(step: ColumnTransformer) -> bool:
+    """Return whether a branch changes a view of columns that another branch reads."""
+    branches = [
+        (branch, key, get_selected_columns(step, name))
+        for name, branch, key in step.transformers_
+        if branch != "drop"
+    ]
+    reader_counts = Counter(j for _, _, indices in branches for j in indices)
+    for branch, key, indices in branches:
+        is_view = isinstance(key, slice | Integral)
+        is_shared = any(reader_counts[j] > 1 for j in indices)
+        steps = _list_transformers(branch)
+        if is_view and is_shared and modifies_input(steps, len(indices), names=None):
+            return True
+    return False
+
+
+def _name_outputs(step: Any, inputs: list[str], output_count: int | None) -> list[str]:
+    """Return a name for each output of an opaque step."""
+    names = _get_declared_names(step, inputs)
+    if names is not None and not overrides_library_transform(step):
+        return names
+    if names is not None and output_count in (None, len(names)):
+        # Inherited names describe the outputs of the base class.
+        function = describe_step(step)
+        return [n if n in inputs else f"{function}({n})" for n in names]
+    output_count = output_count or len(inputs)
+    is_ufunc = isinstance(getattr(step, "func", None), np.ufunc)
+    if output_count == len(inputs) and (is_ufunc or len(inputs) == 1):
+        return inputs
+    # The step may have reordered or mixed the columns.
+    return [f"{describe_step(step)}_{j}" for j in range(output_count)]
+
+
+def _get_declared_names(step: Any, inputs: list[str]) -> list[str] | None:
+    try:
+        return list(_copy_without_names(step).get_feature_names_out(inputs))
+    except AttributeError, ValueError:  # a nested step has no names, or other inputs
+        return None
 
 
 def _match_affine(column: Polynomial) -> tuple[int, float, float] | None:
@@ -327,5 +425,7 @@ def _get_monomials(step: Any) -> Monomials:
     if isinstance(step, PolynomialFeatures):
         return step._monomials
     low, high = (1, step.degree) if np.ndim(step.degree) == 0 else step.degree
+    if step.interaction_only:
+        high = min(high, step.n_features_in_)
     kind: Any = "interactions" if step.interaction_only else "all"
     return Monomials(step.n_features_in_, max(low, 1), high, kind, step.include_bias)

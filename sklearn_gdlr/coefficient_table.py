@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 from html import escape
-
-lazy import pandas as pd
+from typing import TYPE_CHECKING
 
 from sklearn_gdlr._linalg.array_api import Floats
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _COLUMN_FORMATS = {
     "coef": ".6g",
@@ -68,8 +70,10 @@ class CoefficientTable:
     confidence_level: float
     notes: list[str]
 
-    def to_frame(self) -> pd.DataFrame:
+    def to_frame(self) -> "pd.DataFrame":  # noqa: UP037
         """Return the arrays as a pandas frame indexed by term."""
+        import pandas as pd  # optional, and help() would resolve a lazy import
+
         columns = {name: getattr(self, name) for name in _COLUMN_FORMATS}
         return pd.DataFrame(columns, index=pd.Index(self.terms, name="term"))
 

@@ -2,18 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from itertools import groupby
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from scipy.sparse import csr_array, hstack, issparse
-from sklearn.base import is_regressor
+from sklearn.base import OneToOneFeatureMixin, is_regressor
 from sklearn.linear_model import GammaRegressor, PoissonRegressor, TweedieRegressor
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted
-lazy import pandas as pd
 
 from sklearn_gdlr._data.block import check_finite, get_operations
 from sklearn_gdlr._data.dataset import Dataset, LocalDataset
@@ -28,6 +27,8 @@ from sklearn_gdlr._formatting import (
     quote_name,
 )
 from sklearn_gdlr._linalg.array_api import Array, Floats, Indices, move_to_host
+from sklearn_gdlr._mutation import copy_input
+from sklearn_gdlr._pickle_policy import check_picklable
 from sklearn_gdlr._pipelines import split_model, transform_target
 from sklearn_gdlr._symbolic import Term, TransformerChain, Variable, describe_step
 from sklearn_gdlr._validation import (
@@ -35,6 +36,9 @@ from sklearn_gdlr._validation import (
     get_column_labels,
     validate_input,
 )
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _ROUND_OFF = 1e-12  # relative to the magnitudes that make up a coefficient
 _MIN_DIGITS, _MAX_DIGITS = 6, 17
@@ -49,6 +53,9 @@ class Equation:
     ``str`` gives `digits` significant digits, and ``f"{equation:.3g}"`` any other
     format. The text omits terms that are zero but for rounding, and puts a name that
     is not an identifier in backticks. A notebook shows LaTeX.
+
+    `evaluate` needs the fitted steps that are not multiplied out. Pickling raises
+    `pickle.PicklingError` unless they are known to hold no training rows.
 
     Attributes
     ----------
@@ -115,12 +122,28 @@ class Equation:
         result = result[:, 0] if self.coef.ndim == 1 else result
         return transform_target(list(self._target_transformers), result, inverse=True)
 
-    def to_frame(self) -> pd.DataFrame:
+    def to_frame(self) -> "pd.DataFrame":  # noqa: UP037
         """Return the coefficients as a pandas frame by term, the intercept first."""
+        import pandas as pd  # optional, and help() would resolve a lazy import
+
         model = np.roll(stack_model(self.coef, self.intercept), 1, axis=0)
         index = pd.Index(["intercept", *self.terms], name="term")
         targets = [f"y{j}" for j in range(model.shape[1])]
         return pd.DataFrame(model, index, ["coef"] if self.coef.ndim == 1 else targets)
+
+    def __getstate__(self) -> dict[str, Any]:
+        chains = [variable.chain for variable in self._get_variables()]
+        steps = {id(step): step for chain in chains for step in chain}
+        check_picklable([*steps.values(), *self._target_transformers])
+        return vars(self)
+
+    # Copies stay in memory, so they bypass the check in __getstate__.
+    def __copy__(self) -> Self:
+        return replace(self)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return replace(self, **deepcopy(values, memo))
 
     def __format__(self, spec: str) -> str:
         def format_number(value: float) -> str:
@@ -157,9 +180,7 @@ class Equation:
         model[np.abs(model) <= self.rounding] = 0.0
         labels, lines = [variable.label for variable in self._get_variables()], []
         for index, (*coef, intercept) in enumerate(model.T):
-            target = "y" if self.coef.ndim == 1 else f"y{index}"
-            for step in self._target_transformers:
-                target = f"{describe_step(step)}({target})"
+            target = self._name_target(index)
             pairs = zip(coef, self.factors, strict=True)
             terms = (
                 (value, format_product(term, labels)) for value, term in pairs if value
@@ -167,11 +188,25 @@ class Equation:
             lines.append((target, format_sum(intercept, terms, format_number, times)))
         return lines
 
+    def _name_target(self, index: int) -> str:
+        """Return the left side of an equation: log(y0), or PCA(y)[0]."""
+        suffix = ""
+        if self.coef.ndim == 1:
+            target = "y"
+        elif all(map(_is_columnwise, self._target_transformers)):
+            target = f"y{index}"
+        else:
+            target = "y"
+            suffix = f"[{index}]"
+        for step in self._target_transformers:
+            target = f"{describe_step(step)}({target})"
+        return target + suffix
+
     def _get_variables(self) -> list[Variable]:
         raw = (
             Variable(n, quote_name(n), (), j) for j, n in enumerate(self.feature_names)
         )
-        return [Variable(*fields) for fields in self._variables] or list(raw)
+        return [Variable(*values) for values in self._variables] or list(raw)
 
     def _check_columns(self, X: Any) -> None:
         labels, names = get_column_labels(X), self.feature_names
@@ -194,8 +229,8 @@ def fitted_equation(model: Any) -> Equation:
     It multiplies out linear scalers, `PolynomialFeatures`, `PCA` and feature
     selectors, also within a `ColumnTransformer` or `FeatureUnion`. One-hot columns
     become terms such as ``[region = north]``, and the outputs of any other step become
-    terms under their own names. Where raw powers would cancel, terms are centered, as
-    in ``(year - 1990)³``.
+    terms under their own names, as do those of a step that overrides `transform`.
+    Where raw powers would cancel, terms are centered, as in ``(year - 1990)³``.
 
     Parameters
     ----------
@@ -220,6 +255,7 @@ def fitted_equation(model: Any) -> Equation:
     """
     check_is_fitted(model)
     parts = split_model(model)
+    parts.check_predict()
     if not _is_linear_regressor(parts.regressor):
         raise ValueError(
             f"The last step, {parts.regressor_name!r}, must be a linear regressor: "
@@ -245,6 +281,11 @@ def fitted_equation(model: Any) -> Equation:
         deepcopy(parts.target_transformers),
         getattr(first, "_column_labels", None),
     )
+
+
+def _is_columnwise(step: Any) -> bool:
+    is_ufunc = isinstance(getattr(step, "func", None), np.ufunc)
+    return is_ufunc or isinstance(step, OneToOneFeatureMixin)
 
 
 def _is_linear_regressor(step: Any) -> bool:
@@ -286,6 +327,8 @@ def _compute_variables(X: Any, variables: list[Variable]) -> Dataset:
     are_raw = not any(variable.chain for variable in variables)
     if are_raw and get_column_labels(X) is None:
         return _select_columns(X, [variable.column for variable in variables] or [0])
+    if not variables:  # a constant needs only the row count
+        return validate_input(np.zeros((len(X), 1)))
     parts = []
     for _, group in groupby(variables, lambda variable: tuple(map(id, variable.chain))):
         members = list(group)
@@ -300,6 +343,8 @@ def _compute_variables(X: Any, variables: list[Variable]) -> Dataset:
 
 
 def _apply_chain(X: Any, chain: TransformerChain) -> Any:
+    # Every chain starts from the same X, which a step may change in place.
+    X = copy_input(X, [step for step in chain if not isinstance(step, list | int)])
     for step in chain:
         is_selection = isinstance(step, list | int)
         X = _index_columns(X, step) if is_selection else step.transform(X)

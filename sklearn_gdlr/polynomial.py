@@ -23,12 +23,17 @@ from sklearn_gdlr._callbacks import FitReporter
 from sklearn_gdlr._data.block import get_operations, is_finite
 from sklearn_gdlr._data.dataset import Dataset, LocalDataset, get_result_dtype
 from sklearn_gdlr._linalg.array_api import Array, get_namespace, move_to_device
-from sklearn_gdlr._monomials import MAX_INDEX, Monomials, expand_dense, expand_sparse
+from sklearn_gdlr._monomials import (
+    MAX_DENSE_COLUMNS,
+    MAX_INDEX,
+    Monomials,
+    expand_dense,
+    expand_sparse,
+)
 from sklearn_gdlr._sklearn_compat import Interval, StrOptions, get_input_feature_names
 from sklearn_gdlr._statistics.moments import compute_ranges
 from sklearn_gdlr._validation import validate_input
 
-_MAX_DENSE_COLUMNS = 1_000_000
 _MAX_DEGREE = 1000
 _ARE_SPARSE_MATRICES_DEPRECATED = not scipy.__version__.startswith("1.")
 
@@ -157,6 +162,7 @@ n_features)
     def powers_(self) -> Array:
         """The exponent of each input in each output."""
         check_is_fitted(self, "n_output_features_")
+        self._monomials.check_term_count("powers_")
         powers = np.zeros((self.n_output_features_, self.n_features_in_), dtype=np.intp)
         for row, factors in enumerate(self._monomials.generate_factors()):
             np.add.at(powers[row], list(factors), 1)
@@ -176,6 +182,7 @@ n_features)
             One name for each output column.
         """
         check_is_fitted(self, "n_output_features_")
+        self._monomials.check_term_count("get_feature_names_out")
         inputs = get_input_feature_names(self, input_features)
         names = [
             " ".join(
@@ -227,7 +234,7 @@ n_features)
 
 def _check_output_width(monomials: Monomials, dataset: Dataset) -> int:
     width, is_sparse = monomials.count_terms(), dataset.is_sparse
-    limit = MAX_INDEX if is_sparse else _MAX_DENSE_COLUMNS
+    limit = MAX_INDEX if is_sparse else MAX_DENSE_COLUMNS
     if width > limit:
         count = f"{width:,}" if width <= MAX_INDEX else f"more than {MAX_INDEX:,}"
         raise ValueError(
