@@ -44,6 +44,19 @@ class BaseLinearRegressor(RegressorMixin, BaseGDEstimator):
     intercept_: Array
     fit_intercept: bool
 
+    @property
+    def penalty(self) -> str | None:
+        """The kind of penalty: "l1", "l2", "elasticnet" or None.
+
+        With "l1", `SelectFromModel` keeps every nonzero coefficient, as for `Lasso`.
+        """
+        l1 = getattr(self, "l1_regularization", 0.0)
+        l2 = getattr(self, "l2_regularization", 0.0)
+        l2 = getattr(self, "l2_regularization_", l2)  # the choice of a fitted search
+        if _is_penalty_enabled(l1):
+            return "elasticnet" if _is_penalty_enabled(l2) else "l1"
+        return "l2" if l2 is None or _is_penalty_enabled(l2) else None
+
     @name_columns_in_errors
     def predict(self, X: Any) -> Array:
         """Return X·w + b.
@@ -114,6 +127,11 @@ n_features)
         # the means, that reveals no row.
         scales = [columns.user_rms * (columns.user_std > 0), columns.user_std]
         self._scale_exponents = np.frexp(scales)[1].astype("<i2").tobytes()
+
+
+def _is_penalty_enabled(strength: Any) -> bool:
+    """Return whether a number, a grid, "auto" or None includes a nonzero penalty."""
+    return isinstance(strength, str) or bool(np.any(strength))
 
 
 def validate_model(

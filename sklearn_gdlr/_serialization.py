@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from sklearn_gdlr._linalg.array_api import move_to_device, move_to_host
 from sklearn_gdlr._linalg.factorization import RFactor
 from sklearn_gdlr._monomials import Monomials
 from sklearn_gdlr._solvers.base import IncrementalState
@@ -38,6 +39,12 @@ def encode_state(attributes: State) -> State:
     if not (state.get("_is_checkpoint") if store == "auto" else store):
         state.pop("_statistics", None)
     state.pop("_coef_path", None)  # a whole path determines the Gram matrix
+    if state.pop("_has_small_fold", False):  # its error would reveal its targets
+        errors = state["mse_path_"]
+        mean = np.nanmean(move_to_host(errors), axis=-1, keepdims=True)
+        state["mse_path_"] = move_to_device(mean, errors)
+    if state.pop("_has_majority_target", False):  # the mask would reveal the targets
+        state.pop("outliers_", None)
     return state | {"_format_version": FORMAT_VERSION}
 
 

@@ -1,37 +1,39 @@
 """Linear regression with its penalties chosen by cross-validation."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import MultiOutputMixin
-from sklearn.model_selection import LeaveOneOut, check_cv
+from sklearn.utils.metadata_routing import (
+    MetadataRouter,
+    MethodMapping,
+    process_routing,
+)
 
 from sklearn_gdlr import _diagnostics
 from sklearn_gdlr._base import fit_atomically
 from sklearn_gdlr._callbacks import FitReporter
-from sklearn_gdlr._data.dask import is_dask
-from sklearn_gdlr._linalg.array_api import (
-    Floats,
-    is_device_array,
-    move_to_device,
-    move_to_host,
-)
+from sklearn_gdlr._data.dask import check_row_pairing, is_dask, pin_row_order
+from sklearn_gdlr._linalg.array_api import Floats, move_to_device
 from sklearn_gdlr._linear_model import BaseLinearRegressor
 from sklearn_gdlr._model_selection.folds import (
-    Split,
     compute_kfold_statistics,
     compute_split_statistics,
 )
 from sklearn_gdlr._model_selection.grids import compute_grids, validate_grid
 from sklearn_gdlr._model_selection.scoring import (
+    MIN_PICKLED_FOLD_SIZE,
+    FoldScores,
     Grids,
     score_leave_one_out,
     score_rows,
-    score_statistics,
+    score_split,
 )
+from sklearn_gdlr._model_selection.splits import Splits
 from sklearn_gdlr._objectives.problem import Problem
 from sklearn_gdlr._parameters import PENALTY_CONSTRAINTS, build_regularization
 from sklearn_gdlr._sklearn_compat import Interval, StrOptions
@@ -40,7 +42,7 @@ from sklearn_gdlr._solvers.iteration import run_solver
 from sklearn_gdlr._solvers.path import solve_path
 from sklearn_gdlr._solvers.selection import can_factor, select_solver
 from sklearn_gdlr._statistics.sufficient import MAX_FACTOR_FEATURES
-from sklearn_gdlr._validation import validate_groups, validate_input
+from sklearn_gdlr._validation import validate_input
 
 _GRID_CONSTRAINTS = [
     Interval(Real, 0, None, closed="left"),
@@ -78,7 +80,8 @@ class GDLinearRegressionCV(MultiOutputMixin, BaseLinearRegressor):
         The penalties that were tried.
     mse_path_ : ndarray of shape (n_l1, n_l2, n_folds)
         The weighted mean squared error on each test fold. It is NaN for a fold
-        without weight, which does not count.
+        without weight, which does not count. If a test fold has fewer than 5 rows, a
+        pickle holds only the mean over folds, with shape (n_l1, n_l2, 1).
     coef_, intercept_ : ndarray
         The fit on all rows with the chosen penalties.
     n_features_in_ : int
@@ -96,7 +99,8 @@ class GDLinearRegressionCV(MultiOutputMixin, BaseLinearRegressor):
     (1.0, (3, 1, 5))
     """
 
-    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
+    # The splitter requests `groups`, if it uses them.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": False}
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         "l1_regularization": _GRID_CONSTRAINTS,
         "l2_regularization": [*_GRID_CONSTRAINTS, None],
@@ -150,44 +154,82 @@ n_features)
         groups : array-like of shape (n_samples,), default=None
             The labels that a splitter such as ``GroupKFold`` needs.
         **params : dict
-            With metadata routing, what the callbacks ask for, such as `X_val`.
+            With metadata routing, what the splitter and the callbacks request.
 
         Returns
         -------
         self : GDLinearRegressionCV
             The fitted estimator.
         """
+        if is_dask(X) and X.ndim == 2:
+            _check_dask_feature_count(X.shape[1])  # pinning may compute X
+        metadata = self._route_to_splitter(sample_weight, groups, params)
+        groups = metadata.pop("groups", None)
+        lazy_metadata = {
+            name: value for name, value in metadata.items() if is_dask(value)
+        }
+        check_row_pairing(X, **lazy_metadata)
+        X, y, sample_weight, groups = pin_row_order(X, y, sample_weight, groups)
+        check_row_pairing(X, **lazy_metadata)  # it was not pinned together with X
+        if groups is not None:
+            metadata["groups"] = groups
         reporter = FitReporter(self, "fit", X, y, sample_weight, params)
         dataset = validate_input(X, y, sample_weight, estimator=self, reset=True)
+        if not dataset.get_local():
+            _check_dask_feature_count(dataset.feature_count)
         regularization = build_regularization(self, 0, 0)
         problem = Problem(dataset, None, self.fit_intercept, regularization)
-        splitter, row_count = check_cv(self.cv), dataset.count_rows()
-        groups = groups if groups is None else validate_groups(groups, X, row_count)
-        # A splitter needs no values of X, and those of y only to stratify.
-        labels = None if is_dask(y) else move_to_host(y) if is_device_array(y) else y
-        arguments = np.broadcast_to(0, (row_count, 1)), labels, groups
-        splits = map(partial(_validate_split, row_count), splitter.split(*arguments))
-        is_leave_one_out = isinstance(splitter, LeaveOneOut)
-        fold_count = 1 if is_leave_one_out else splitter.get_n_splits(*arguments)
+        splits = Splits(self.cv, X, y, metadata, dataset.count_rows())
+        fold_count = 1 if splits.is_leave_one_out else splits.count_splits()
 
         get_attributes = partial(self._convert_to_attributes, dataset)
         with (
             dataset.limit_blas_threads(),
             reporter.report_fit(fold_count, get_attributes),
         ):
-            problem, grids, batches = self._score_splits(problem, splits, groups)
+            problem, grids, batches = self._score_splits(problem, splits)
             errors = [np.empty((0, *map(len, grids)))]
+            has_small_fold = False
             for batch in batches:
-                errors.append(batch)
-                reporter.advance_bar(f"Cross-validating {batch[0].size} penalties")
+                errors.append(batch.errors)
+                has_small_fold |= batch.has_small_fold
+                penalty_count = batch.errors[0].size
+                reporter.advance_bar(f"Cross-validating {penalty_count} penalties")
+            has_small_fold |= splits.min_test_row_count < MIN_PICKLED_FOLD_SIZE
+            self._has_small_fold = has_small_fold
             self._store_best(problem, grids, np.concatenate(errors))
         return self
 
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Return the routing of metadata to the splitter and to the callbacks.
+
+        Returns
+        -------
+        routing : MetadataRouter
+            The requests of this estimator, its splitter and its callbacks.
+        """
+        # check_cv would exhaust a generator of splits, which requests nothing.
+        splitter = self.cv if hasattr(self.cv, "split") else None
+        mapping = MethodMapping().add(caller="fit", callee="split")
+        router = super().get_metadata_routing()
+        return router.add(splitter=splitter, method_mapping=mapping)
+
+    def _route_to_splitter(
+        self, sample_weight: Any, groups: Any, params: dict[str, Any]
+    ) -> dict[str, Any]:
+        """Return the keywords of `split`. An explicit `groups` needs no request."""
+        if not get_config()["enable_metadata_routing"]:
+            return {"groups": groups}
+        routed = process_routing(self, "fit", sample_weight=sample_weight, **params)
+        explicit = {} if groups is None else {"groups": groups}
+        return explicit | dict(routed["splitter"]["split"])
+
     def _score_splits(
-        self, problem: Problem, splits: Iterable[Split], groups: Any
-    ) -> tuple[Problem, Grids, Iterator[Floats]]:
+        self, problem: Problem, splits: Splits
+    ) -> tuple[Problem, Grids, Iterator[FoldScores]]:
         """Return the problem with statistics, the grids, and batches of fold errors."""
-        dataset, regularization = problem.dataset, problem.regularization
+        dataset = problem.dataset
+        regularization = problem.regularization
         l1_grid, l2_grid = self._validate_grids()
 
         def complete_grids(problem: Problem) -> Grids:
@@ -200,31 +242,26 @@ n_features)
                 l2_auto if l2_grid is None else l2_grid,
             )
 
-        if not can_factor(dataset):
-            if not (local := dataset.get_local()):
-                raise ValueError(
-                    f"Cross-validation on Dask is limited to {MAX_FACTOR_FEATURES:,} "
-                    f"features, and X has {dataset.feature_count:,}. Call compute() "
-                    "on X, or use GridSearchCV."
-                )
+        local = dataset.get_local()
+        if local and not can_factor(dataset):
             grids = complete_grids(problem)
-            scores = score_rows(problem, local, grids, splits)
-            return problem, grids, (errors[None] for errors in scores)
+            return problem, grids, score_rows(problem, local, grids, splits)
         has_l1 = l1_grid is None or l1_grid.tolist() != [0]
         is_ridge = regularization.is_smooth and not has_l1
         has_fixed_scale = not isinstance(regularization.scale, str)
-        if isinstance(self.cv, LeaveOneOut) and is_ridge and has_fixed_scale:
+        if splits.is_leave_one_out and is_ridge and has_fixed_scale:
             problem = problem._replace(statistics=problem.load_statistics())
             grids = complete_grids(problem)
-            return problem, grids, iter([score_leave_one_out(problem, grids[1])])
-        is_kfold = isinstance(self.cv, Integral) and groups is None
+            errors = score_leave_one_out(problem, grids[1])
+            return problem, grids, iter([FoldScores(errors, has_small_fold=True)])
+        is_kfold = isinstance(self.cv, Integral)
         if is_kfold and int(self.cv) <= dataset.count_rows():
             statistics, pairs = compute_kfold_statistics(dataset, int(self.cv))
         else:
             statistics, pairs = compute_split_statistics(dataset, splits)
         problem = problem._replace(statistics=statistics)
         grids = complete_grids(problem)
-        batches = (score_statistics(problem, grids, *pair)[None] for pair in pairs)
+        batches = (score_split(problem, grids, *pair) for pair in pairs)
         return problem, grids, batches
 
     def _validate_grids(self) -> tuple[Floats | None, Floats | None]:
@@ -262,13 +299,10 @@ n_features)
         _diagnostics.warn_on_result(self, solver, result)
 
 
-def _validate_split(row_count: int, split: Iterable[Any]) -> Split:
-    train, test = (
-        np.arange(row_count)[rows]
-        if np.min(rows, initial=0) < 0 or np.asarray(rows).dtype == bool
-        else np.asarray(rows, dtype=np.intp)
-        for rows in split
-    )
-    if max(train.max(initial=0), test.max(initial=0)) >= row_count:
-        raise ValueError(f"cv has a row index beyond the {row_count} rows of X.")
-    return train, test
+def _check_dask_feature_count(feature_count: int) -> None:
+    if feature_count > MAX_FACTOR_FEATURES:
+        raise ValueError(
+            f"Cross-validation on Dask is limited to {MAX_FACTOR_FEATURES:,} "
+            f"features, and X has {feature_count:,}. Call compute() on X, or use "
+            "GridSearchCV."
+        )

@@ -4,6 +4,7 @@ from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
 from sklearn_gdlr import _diagnostics
@@ -11,7 +12,12 @@ from sklearn_gdlr._base import fit_atomically
 from sklearn_gdlr._callbacks import FitReporter
 from sklearn_gdlr._data.block import Block, multiply_design
 from sklearn_gdlr._data.dataset import LocalDataset
-from sklearn_gdlr._linalg.array_api import Array, get_namespace, move_to_device
+from sklearn_gdlr._linalg.array_api import (
+    Array,
+    get_namespace,
+    move_to_device,
+    move_to_host,
+)
 from sklearn_gdlr._linear_model import BaseLinearRegressor
 from sklearn_gdlr._objectives.problem import Problem
 from sklearn_gdlr._sklearn_compat import Interval, StrOptions
@@ -54,7 +60,8 @@ class GDHuberRegression(BaseLinearRegressor):
     scale_ : float
         The noise scale. It is at rounding level if most rows fit exactly.
     outliers_ : ndarray of bool, of shape (n_samples,)
-        Which residuals exceed ``epsilon * scale_``. Not set for Dask input.
+        Which residuals exceed ``epsilon * scale_``. Not set for Dask input. A pickle
+        omits it if half of the rows share one value of y, as with a 0/1 target.
     n_iter_ : int
         The iterations that were run.
     converged_ : bool
@@ -160,11 +167,21 @@ n_features)
             self.n_iter_ = len(result.losses) - 1
             self.converged_ = result.status is Status.CONVERGED
             self.loss_curve_ = move_to_device(result.losses, dataset.device_reference)
-            self._remove_attributes("outliers_")
+            self._remove_attributes("outliers_", "_has_majority_target")
             if local := dataset.get_local():
                 self.outliers_ = _find_outliers(local, solver, epsilon)
+                self._has_majority_target = _has_majority_target(local)
         _diagnostics.warn_on_result(self, solver, result)
         return self
+
+
+def _has_majority_target(dataset: LocalDataset) -> bool:
+    """Return whether at least half of the rows of positive weight share a target."""
+    y = move_to_host(dataset.y)[:, 0]
+    if dataset.weight is not None:
+        y = y[move_to_host(dataset.weight)[:, 0] > 0]
+    median = np.quantile(y, 0.5, method="lower")
+    return bool(2 * np.count_nonzero(y == median) >= len(y))
 
 
 def _find_outliers(

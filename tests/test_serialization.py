@@ -7,8 +7,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+from sklearn.model_selection import LeaveOneOut
 
 import sklearn_gdlr
 from sklearn_gdlr import (
@@ -17,6 +19,7 @@ from sklearn_gdlr import (
     GDLinearRegression,
     GDLinearRegressionCV,
     PolynomialFeatures,
+    RegularizationPathDisplay,
     fitted_equation,
 )
 from tests.fixtures.write_pickles import generate_data
@@ -162,3 +165,36 @@ def test_refit_of_a_stream_is_no_checkpoint():
 def test_cross_validation_pickles_no_path():
     model = GDLinearRegressionCV().fit(*generate_linear_data(200, 20))
     assert len(collect_floats(model.__getstate__())) < 1.3 * model.mse_path_.size + 30
+
+
+@pytest.mark.parametrize(
+    ("cv", "weight", "is_averaged"),
+    [
+        (LeaveOneOut(), None, True),
+        (13, None, True),
+        (12, None, False),
+        (12, 1 + np.arange(60) % 3, False),
+        (3, np.arange(60) >= 20, False),
+        (3, np.arange(60) >= 16, True),
+        (3, np.where(np.arange(60) == 0, 1e6, 1), True),
+        ([(np.arange(50), [55] * 9), (np.arange(50), np.arange(50, 60))], None, True),
+    ],
+)
+def test_pickle_averages_the_errors_of_small_folds(cv, weight, is_averaged):
+    model = GDLinearRegressionCV(cv=cv).fit(*generate_linear_data(60, 3), weight)
+    errors = model.mse_path_.copy()
+    mean = np.nanmean(errors, axis=2, keepdims=True)
+    opened = pickle.loads(pickle.dumps(model))
+    assert_array_equal(deepcopy(model).mse_path_, errors)
+    assert_allclose(opened.mse_path_, mean if is_averaged else errors, strict=True)
+    display = RegularizationPathDisplay.from_estimator(opened, ax=Figure().subplots())
+    assert_allclose(display.line_.get_ydata(), mean[0, ::-1, 0])
+
+
+def test_pickle_omits_outliers_that_equal_the_labels():
+    X, y = generate_linear_data(200, 3, noise=3)
+    model = GDHuberRegression().fit(X, np.arange(200) % 10 == 0)
+    assert_array_equal(deepcopy(model).outliers_, np.arange(200) % 10 == 0)
+    assert not hasattr(pickle.loads(pickle.dumps(model)), "outliers_")
+    model.fit(X, y)
+    assert_array_equal(pickle.loads(pickle.dumps(model)).outliers_, model.outliers_)

@@ -7,7 +7,13 @@ import numpy as np
 
 from sklearn_gdlr._linalg.array_api import Floats
 from sklearn_gdlr._linalg.rank import RankAmbiguity
-from sklearn_gdlr._linalg.vectors import compute_column_norms
+from sklearn_gdlr._linalg.vectors import EPSILON, compute_column_norms
+from sklearn_gdlr._model_selection.null_model import (
+    compute_greedy_residual_ratio,
+    compute_max_l1,
+    compute_residual_rms,
+    fit_null_model,
+)
 from sklearn_gdlr._objectives.parameterization import Parameterization
 from sklearn_gdlr._objectives.problem import Problem
 from sklearn_gdlr._solvers.inverse_hessian import invert_hessian
@@ -17,6 +23,7 @@ from sklearn_gdlr._statistics.moments import compute_moments
 _MIN_L1_COUNT, _MIN_L2_COUNT, _MAX_COUNT, _COUNT_PER_DECADE = 100, 50, 200, 4
 _GRID_PADDING = 1e3  # between the scales of the data and the ends of a grid
 _MIN_NOISE = 1e-6  # relative to the standard deviation of y
+_MAX_DOMINANCE = 30  # the part of _GRID_PADDING that a few columns may use up
 _MIN_ASSUMED_ROW_COUNT = 1e4  # the total weight need not count rows
 
 
@@ -45,12 +52,18 @@ def compute_grids(problem: Problem) -> tuple[Floats, Floats, RankAmbiguity]:
     weight, y_unit = parameterization.total_weight, parameterization.y_unit
     # Sizes are in the units of the penalized coefficients, penalty_scale·w.
     std = parameterization.user_std[: problem.dataset.feature_count]
-    scale = problem.regularization.get_scale(std) / parameterization.x_unit[:, 0]
+    user_scale = np.broadcast_to(problem.regularization.get_scale(std), len(std))
+    scale = user_scale / parameterization.x_unit[:, 0]
     is_penalized = (scale > 0) & (parameterization.x_norm > 0)
     y_norms = (
         parameterization.y_scale if problem.fit_intercept else parameterization.y_rms
     )
-    y_norm, noise_ratio = float((y_norms * y_unit).max()), 1.0
+    y_norm = float((y_norms * y_unit).max())
+    # The penalized columns compete only for what the other columns leave of y.
+    null_model = fit_null_model(problem, user_scale)
+    if null_model is not None:
+        residual_rms = float(compute_residual_rms(problem, null_model).max())
+        y_norm = max(residual_rms, EPSILON * y_norm)
     ambiguity = RankAmbiguity()
     if statistics:
         _, factor, rounding, decision = reduce_problem(problem)
@@ -66,16 +79,25 @@ def compute_grids(problem: Problem) -> tuple[Floats, Floats, RankAmbiguity]:
 
     norms = parameterization.x_norm[is_penalized] / scale[is_penalized]
     smallest = np.quantile(norms, 0.1)  # stands in for the smallest singular value
+    max_l1 = norms.max() * y_norm  # an upper bound, by the Cauchy-Schwarz inequality
+    noise_ratio = 1.0
     if statistics:
+        if null_model is not None:
+            max_l1 = compute_max_l1(problem, null_model, user_scale) or max_l1
         root = invert_hessian(factor, rounding, decision).compute_root()
         smallest = 1 / compute_column_norms((scale[:, None] * root).reshape(-1, 1))[0]
         # An interpolation leaves no residual, whatever the noise.
         if decision.rank < rounding.row_count:
             noise = float((decision.factor.residual_norm * y_unit).max())
             noise_ratio = max(noise / y_norm, _MIN_NOISE)
+        else:
+            ratios = compute_greedy_residual_ratio(factor)
+            noise = float((ratios * y_norms * y_unit).max())
+            noise_ratio = np.clip(_MAX_DOMINANCE * noise / y_norm, _MIN_NOISE, 1.0)
         noise_ratio /= max(weight / _MIN_ASSUMED_ROW_COUNT, 1) ** 0.5
     low = smallest * noise_ratio / _GRID_PADDING
-    l1_grid = _build_log_grid(norms.max() * y_norm, low * y_norm, _MIN_L1_COUNT)
+    min_l1 = min(low * y_norm, max_l1 / _GRID_PADDING)
+    l1_grid = _build_log_grid(max_l1, min_l1, _MIN_L1_COUNT)
     l2_grid = _build_log_grid(norms @ norms * _GRID_PADDING, low**2, _MIN_L2_COUNT)
     return l1_grid, weight * l2_grid, ambiguity
 

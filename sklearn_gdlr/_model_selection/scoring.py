@@ -1,6 +1,7 @@
 """The held-out RMS error of each penalty on each split, averaged over the targets."""
 
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +21,33 @@ from sklearn_gdlr._solvers.path import RidgeSegment, generate_ridge_segments, so
 type Grids = tuple[Floats, Floats]
 
 _MIN_LEVERAGE_COMPLEMENT = 1e-6  # below it, the leave-one-out formula cancels
+MIN_PICKLED_FOLD_SIZE = 5  # the error of a smaller test fold reveals its targets
+_MAX_ROW_WEIGHT_FRACTION = 0.9  # beyond it, the error of a fold is that of one row
+
+
+class FoldScores(NamedTuple):
+    """The errors of one or more splits."""
+
+    errors: Floats  # (n_folds, n_l1, n_l2)
+    has_small_fold: bool  # whether a test fold has too few rows to pickle its error
+
+
+def score_split(
+    problem: Problem, grids: Grids, train: Statistics, test: Statistics
+) -> FoldScores:
+    """Score one split from the statistics of its two sides."""
+    errors = score_statistics(problem, grids, train, test)
+    has_small_fold = False
+    if test and test.weight:
+        weights = test.weights
+        has_small_fold = _is_fold_small(weights.row_count, weights.effective_row_count)
+    return FoldScores(errors[None], has_small_fold)
+
+
+def _is_fold_small(row_count: float, effective_row_count: float) -> bool:
+    """Return whether few rows have positive weight, or one has nearly all of it."""
+    is_dominated = effective_row_count < _MAX_ROW_WEIGHT_FRACTION**-2
+    return bool(row_count < MIN_PICKLED_FOLD_SIZE or is_dominated)
 
 
 def score_statistics(
@@ -36,20 +64,24 @@ def score_statistics(
 
 def score_rows(
     problem: Problem, dataset: LocalDataset, grids: Grids, splits: Iterable[Split]
-) -> Iterator[Floats]:
+) -> Iterator[FoldScores]:
     """Yield the errors of each split, for data that is too wide for statistics."""
     for split in splits:
         train, test = (dataset.select_rows(np.sort(rows)) for rows in split)
         errors = np.full(tuple(map(len, grids)), np.nan)
+        has_small_fold = False
         if train.total_weight and test.total_weight:
             models = solve_path(problem._replace(dataset=train), *grids)
             block = test.get_block()
             root = np.sqrt(move_to_host(block.normalize_weight(test.total_weight)))
+            fractions = np.broadcast_to(root**2, (test.row_count, 1))
+            row_count = int(np.count_nonzero(fractions))
+            has_small_fold = _is_fold_small(row_count, 1 / np.sum(fractions**2))
             for index in np.ndindex(errors.shape):
                 predictions = move_to_host(predict_rows(test, models[index]))
                 residuals = root * (predictions - move_to_host(block.y))
                 errors[index] = _pool_targets(compute_column_norms(residuals))
-        yield errors
+        yield FoldScores(errors[None], has_small_fold)
 
 
 def score_leave_one_out(problem: Problem, l2_grid: Floats) -> Floats:

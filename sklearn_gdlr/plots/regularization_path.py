@@ -83,6 +83,7 @@ class RegularizationPathDisplay:
             The search.
         kind : {"error", "coef"}, default="error"
             Draw the mean squared error with its standard error, or each coefficient.
+            There is no standard error if a pickle held only the mean over folds.
         ax : matplotlib Axes, default=None
             Where to draw. By default a new figure.
         name : str, default=None

@@ -1,0 +1,83 @@
+"""The models at the strong end of a path, whose residuals set the range of a grid."""
+
+import numpy as np
+
+from sklearn_gdlr._data.block import Block
+from sklearn_gdlr._data.prediction import predict_block
+from sklearn_gdlr._linalg.array_api import Floats, move_to_host
+from sklearn_gdlr._linalg.factorization import RFactor
+from sklearn_gdlr._linalg.vectors import compute_column_norms, divide_or_zero
+from sklearn_gdlr._objectives.problem import Problem
+from sklearn_gdlr._solvers.base import SolverConfig
+from sklearn_gdlr._solvers.iteration import run_solver
+from sklearn_gdlr._solvers.selection import select_solver
+
+_MAX_GREEDY_STEPS = 10
+_ROWS_PER_GREEDY_STEP = 4  # more steps would fit the noise
+
+
+def fit_null_model(problem: Problem, penalty_scale: Floats) -> Floats | None:
+    """Return the optimum under an infinite penalty, or None if that has w = 0."""
+    regularization = problem.regularization
+    lower, upper = regularization.bounds or (-np.inf, np.inf)
+    nearest = np.clip(np.zeros(len(penalty_scale)), lower, upper)
+    is_penalized = penalty_scale > 0
+    if is_penalized.all() and not nearest.any():
+        return None
+    lower = np.where(is_penalized, nearest, lower)
+    upper = np.where(is_penalized, nearest, upper)
+    fixed = regularization._replace(scale=1.0, bounds=(lower, upper))
+    start = np.zeros((len(nearest) + 1, problem.dataset.target_count))
+    config = SolverConfig(fixed.clip_model(start))
+    _, solver = select_solver(problem._replace(regularization=fixed), config)
+    return fixed.clip_model(run_solver(solver, config.max_iter).model)
+
+
+def compute_residual_rms(problem: Problem, model: Floats) -> Floats:
+    """Return the weighted RMS residual of each target."""
+    if problem.statistics:
+        return problem.statistics.compute_rms_error(model[None])[0]
+    local = problem.dataset.get_local()
+    assert local is not None  # Dask input always has statistics
+    total_weight = local.total_weight
+
+    def compute_block_norms(block: Block) -> Floats:
+        predictions = move_to_host(predict_block(block.X, model))
+        root = np.sqrt(move_to_host(block.normalize_weight(total_weight)))
+        return compute_column_norms(root * (predictions - move_to_host(block.y)))
+
+    return local.reduce_blocks(compute_block_norms, np.hypot)
+
+
+def compute_max_l1(problem: Problem, model: Floats, penalty_scale: Floats) -> float:
+    """Return the smallest L1 penalty at which the null model is optimal."""
+    statistics = problem.load_statistics()
+    features = statistics.factor.features
+    coef = model[:-1]
+    gradient = features.T @ (features @ coef - statistics.factor.targets)
+    if not problem.fit_intercept:
+        x_mean, y_mean = np.split(statistics.mean, [len(coef)])
+        gradient += np.outer(x_mean, x_mean @ coef - y_mean)
+    lower, upper = problem.regularization.bounds or (-np.inf, np.inf)
+    can_move = np.where(gradient.T < 0, upper > coef.T, lower < coef.T)
+    return float(divide_or_zero(np.abs(gradient.T) * can_move, penalty_scale).max())
+
+
+def compute_greedy_residual_ratio(factor: RFactor) -> Floats:
+    """Return the fraction of each target's norm that a few columns cannot fit.
+
+    It is small if they dominate. They are chosen by orthogonal matching pursuit.
+    """
+    columns = divide_or_zero(factor.features, compute_column_norms(factor.features))
+    targets = divide_or_zero(factor.targets, compute_column_norms(factor.targets))
+    step_count = min(len(columns) // _ROWS_PER_GREEDY_STEP, _MAX_GREEDY_STEPS)
+    ratios = []
+    for target in targets.T:
+        residual = target
+        selected = []
+        for _ in range(step_count):
+            selected.append(np.abs(residual @ columns).argmax())
+            basis = np.linalg.qr(columns[:, selected]).Q
+            residual = target - basis @ (target @ basis)
+        ratios.append(np.linalg.norm(residual))
+    return np.array(ratios)
