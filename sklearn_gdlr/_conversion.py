@@ -9,7 +9,7 @@ from typing import Any, NoReturn, TypeIs
 import narwhals.stable.v2 as nw
 import numpy as np
 from narwhals.dependencies import is_pandas_index
-from scipy.sparse import csr_array, issparse
+from scipy.sparse import csc_array, csr_array, issparse
 from sklearn import get_config
 from sklearn.utils.validation import check_array
 
@@ -132,7 +132,7 @@ def _convert_frame(frame: nw.DataFrame[Any], name: str) -> Array:
         is_plain = all(map(_is_numpy_compatible, dtypes))
         is_float32 = dtypes == {np.dtype("f4")}
         if dtypes and all(getattr(dtype, "fill_value", None) == 0 for dtype in dtypes):
-            return csr_array(native.sparse.to_coo())
+            return _convert_sparse_frame(native)
     else:
         dtypes = set(frame.schema.values())
         is_plain = all(
@@ -145,6 +145,15 @@ def _convert_frame(frame: nw.DataFrame[Any], name: str) -> Array:
     check_column_types(frame[:, np.flatnonzero(has_values)], name)
     columns = [_convert_column(column, name) for column in frame.iter_columns()]
     return np.array(columns).T
+
+
+def _convert_sparse_frame(frame: Any) -> csr_array:
+    """pandas' own `to_coo` builds a sparse matrix, which SciPy 2.0 deprecates."""
+    columns = [column.array for _, column in frame.items()]
+    values = np.concatenate([column.sp_values for column in columns])
+    rows = np.concatenate([column.sp_index.indices for column in columns])
+    indptr = np.cumsum([0, *(column.npoints for column in columns)])
+    return csc_array((values, rows, indptr), shape=frame.shape).tocsr()
 
 
 def _convert_column(column: Any, name: str) -> Array:

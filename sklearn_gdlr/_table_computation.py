@@ -3,13 +3,15 @@
 import numpy as np
 from scipy import special
 from scipy.linalg import null_space
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
 from sklearn.feature_selection import SelectorMixin
 
 from sklearn_gdlr._expansion import expand_model
 from sklearn_gdlr._formatting import join_names
 from sklearn_gdlr._inference.ols import WhitenedFit
 from sklearn_gdlr._inference.sandwich import RobustCovariance
-from sklearn_gdlr._linalg.array_api import Array, Floats
+from sklearn_gdlr._linalg.array_api import Array, Floats, Mask
 from sklearn_gdlr._linalg.vectors import compute_column_norms
 from sklearn_gdlr._pipelines import ModelParts
 from sklearn_gdlr.coefficient_table import CoefficientTable
@@ -44,18 +46,14 @@ def build_table(
     std_error = (norm * np.sqrt(variance) * parameterization.y_unit)[order]
     coef = (matrix @ expansion.model)[order, 0]
 
-    notes = []
-    if (is_unidentifiable := ~fit.find_identifiable(functionals)[order]).any():
-        names = _join_terms(terms, is_unidentifiable)
+    dependencies = fit.find_dependencies(functionals)[order]
+    notes = _describe_dependencies(terms, dependencies)
+    is_unidentifiable = dependencies.any(axis=1)
+    if is_unidentifiable.any() and fit.has_near_constant_column:
         notes.append(
-            f"Not identifiable, because they are linearly dependent: {names}. "
-            "Drop one of them."
+            "A column that is tiny or nearly constant counts as rounding error. "
+            "If it is real, center and rescale it."
         )
-        if fit.has_near_constant_column:
-            notes.append(
-                "A column that is tiny or nearly constant counts as rounding error. "
-                "If it is real, center and rescale it."
-            )
     if parts.target_transformers:
         notes.append("The coefficients are in the units of the transformed target.")
     if covariance.unit_leverage_gram is not None:
@@ -69,7 +67,7 @@ def build_table(
             std_error[is_unknown] = np.nan
     if any(isinstance(step, SelectorMixin) for step in parts.transformers):
         notes.append("The p-values do not account for the selection of features.")
-    vif = _compute_vif(fit, matrix, norm)[order]
+    vif = _compute_vif(fit, matrix, whitened)[order]
     for array in (coef, std_error, vif):
         array[is_unidentifiable] = np.nan
 
@@ -98,15 +96,41 @@ def _join_terms(terms: list[str], is_listed: Array) -> str:
     return join_names([terms[j] for j in np.flatnonzero(is_listed)], _MAX_LISTED_TERMS)
 
 
-def _compute_vif(fit: WhitenedFit, matrix: Floats, norm: Floats) -> Floats:
-    """Return each term's variance inflation, uncentered without an intercept."""
+def _describe_dependencies(terms: list[str], dependencies: Mask) -> list[str]:
+    """Return a note for each set of terms that null vectors connect."""
+    # Each full set of dummies involves the intercept, which must not join them.
+    links = csr_array(
+        dependencies & (np.array(terms) != "intercept")[:, None], dtype=int
+    )
+    _, labels = connected_components(links.T @ links, directed=False)
+    notes = []
+    for label in np.unique(labels[dependencies.any(axis=0)]):
+        is_involved = dependencies[:, labels == label].any(axis=1)
+        count = min(np.sum(labels == label), is_involved.sum())
+        notes.append(
+            "Not identifiable, because they are linearly dependent: "
+            f"{_join_terms(terms, is_involved)}. Drop {count if count > 1 else 'one'} "
+            "of them."
+        )
+    return notes
+
+
+def _compute_vif(fit: WhitenedFit, matrix: Floats, whitened: Floats) -> Floats:
+    """Return each term's variance inflation, centered if the others span a constant."""
     vif, is_nonconstant = np.full(len(matrix), np.nan), matrix[:-1, :-1].any(axis=0)
     square = matrix[:-1, :-1][:, is_nonconstant]
     is_square = square.size and len(square) == is_nonconstant.sum()
-    if is_square and np.linalg.slogdet(square).sign:
-        features = fit.factor.features * fit.parameterization.x_unit.T
-        raw_features = np.linalg.solve(square.T, features.T[is_nonconstant]).T
-        vif[:-1] = (compute_column_norms(raw_features) * norm[:-1]) ** 2
+    if not (is_square and np.linalg.slogdet(square).sign):
+        return vif
+    parameterization = fit.parameterization
+    rows = np.vstack([fit.centered_features, parameterization.x_mean])
+    rows *= parameterization.x_unit.T
+    raw_rows = np.linalg.solve(square.T, rows.T[is_nonconstant]).T
+    norm = compute_column_norms(whitened[:-1].T)
+    is_centered = np.abs(whitened[:-1] @ fit.ones) <= _ROUND_OFF**0.5 * norm
+    is_centered &= fit.ones @ fit.ones > 1 - _ROUND_OFF
+    raw_rows[-1, is_centered | bool(parameterization.bias)] = 0.0
+    vif[:-1] = (compute_column_norms(raw_rows) * norm) ** 2
     return vif
 
 
@@ -114,8 +138,7 @@ def _compute_goodness_of_fit(
     fit: WhitenedFit, covariance: RobustCovariance, notes: list[str]
 ) -> tuple[float, float, float, float, float]:
     """Return R², adjusted R², the residual standard deviation, F and its p-value."""
-    # The column of ones in whitened coordinates has norm 1 if the model spans it.
-    ones = np.append(fit.parameterization.x_mean, fit.parameterization.bias) @ fit.basis
+    ones = fit.ones
     has_constant = ones @ ones > 1 - _ROUND_OFF
     if fit.parameterization.bias:
         tested = np.eye(fit.rank)[:, :-1]

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils.validation import validate_data
 
 from sklearn_gdlr._conversion import is_wrapped, wrap_frame
-from sklearn_gdlr._data.dask import is_dask
+from sklearn_gdlr._data.dask import check_row_pairing, is_dask
 from sklearn_gdlr._data.dataset import Dataset
 from sklearn_gdlr._linalg.array_api import Indices, is_device_array, move_to_host
 from sklearn_gdlr._sources import build_dataset, get_schema, wrap_input
@@ -41,6 +41,7 @@ def validate_input(
     given = {"X": X, "y": None if y is NO_TARGET else y, "sample_weight": sample_weight}
     inputs = {name: wrap_input(data, name) for name, data in given.items()}
     check_row_alignment(**inputs)
+    check_row_pairing(**inputs)
     dataset = build_dataset(**inputs, min_row_count=int(reset or not estimator))
     if estimator is not None:
         schema = get_schema(inputs["X"])
@@ -55,23 +56,34 @@ def validate_groups(groups: Any, X: Any, row_count: int) -> Indices:
     """Return an integer code for each row's group, in the order of the labels."""
     check_row_alignment(X=X, groups=groups)
     groups = wrap_frame(groups.compute() if is_dask(groups) else groups, "groups")
-    if is_series := isinstance(groups, nw.Series):
+    if isinstance(groups, nw.Series):
         labels = groups.to_numpy()
+    elif is_device_array(groups):
+        labels = move_to_host(groups)
     else:
-        labels = move_to_host(groups) if is_device_array(groups) else np.asarray(groups)
+        labels = np.asarray(groups)
+        if labels.dtype.kind == "U":  # NumPy has converted any NaN in a list to text
+            labels = np.asarray(groups, dtype=object)
     if labels.shape != (row_count,):
         raise ValueError(
             f"groups has shape {labels.shape}, but needs one label for each of "
             f"{row_count} rows."
         )
-    has_none = labels.dtype == object and None in labels
-    if groups.null_count() if is_series else has_none or (labels != labels).any():
+    if any(
+        map(_is_missing, set(labels) if labels.dtype == object else np.unique(labels))
+    ):
         raise ValueError(
             "groups contains missing values. Give each row a group, or drop it."
         )
     if labels.dtype == object and any(isinstance(label, str) for label in labels):
         labels = labels.astype(str)  # sorts faster, and allows mixed types
     return np.searchsorted(np.unique(labels), labels)  # less memory than return_inverse
+
+
+def _is_missing(label: Any) -> bool:
+    """NaN and NaT differ from themselves, and pandas' NA compares to NA."""
+    is_equal = label == label
+    return label is None or not (isinstance(is_equal, bool | np.bool) and is_equal)
 
 
 def get_column_labels(data: Any) -> list[Any] | None:

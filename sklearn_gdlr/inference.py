@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 from sklearn.utils.validation import check_is_fitted
 
+from sklearn_gdlr._data.dask import pin_row_order
 from sklearn_gdlr._data.prediction import stack_model
 from sklearn_gdlr._diagnostics import emit_warning
 from sklearn_gdlr._inference.ols import WhitenedFit, check_least_squares
@@ -19,6 +20,7 @@ from sklearn_gdlr._inference.sandwich import (
 from sklearn_gdlr._linalg.array_api import Array, Floats
 from sklearn_gdlr._pipelines import ModelParts, split_model, transform_target
 from sklearn_gdlr._statistics.computation import compute_statistics
+from sklearn_gdlr._statistics.sufficient import MAX_FACTOR_FEATURES
 from sklearn_gdlr._table_computation import build_table
 from sklearn_gdlr._validation import (
     check_row_alignment,
@@ -90,6 +92,9 @@ TransformedTargetRegressor
     if X is None:
         statistics = regressor._get_statistics("Without X and y, a coefficient table")
     else:
+        _check_feature_count(regressor)
+        if groups is not None:  # their codes are matched with a later pass
+            X, y, sample_weight, groups = pin_row_order(X, y, sample_weight, groups)
         check_row_alignment(X=X, y=y, sample_weight=sample_weight)
         target = transform_target(parts.target_transformers, y)
         features = parts.transform_features(X)
@@ -110,6 +115,7 @@ TransformedTargetRegressor
                 covariance = estimate_clustered(fit, dataset, codes)
             case "HAC":
                 assert max_lag is not None
+                dataset.check_row_order("cov_type='HAC'")
                 if max_lag >= fit.observation_count:
                     raise ValueError(
                         f"max_lag={max_lag} must be below the number of rows."
@@ -125,6 +131,7 @@ def predict_interval(
     estimator: Any,
     X: Any,
     *,
+    sample_weight: Any = None,
     interval_type: str = "prediction",
     weight_type: str | None = None,
     confidence_level: float = 0.95,
@@ -138,8 +145,11 @@ TransformedTargetRegressor
         An unpenalized, unconstrained fit that has stored its statistics.
     X : array-like, sparse matrix or Dask collection of shape (n_samples, n_features)
         The features.
+    sample_weight : float or array-like of shape (n_samples,), default=None
+        The precision weights of these rows. A prediction interval requires them with
+        ``weight_type="precision"``; otherwise they default to 1.
     interval_type : {"prediction", "confidence"}, default="prediction"
-        Whether to bound a new observation (of weight 1) or its expected value.
+        Whether to bound a new observation or its expected value.
     weight_type : {"frequency", "precision"}, default=None
         Required after a weighted fit. See `compute_coefficient_table`.
     confidence_level : float, default=0.95
@@ -171,10 +181,19 @@ TransformedTargetRegressor
             "Use interval_type='prediction', or pass regressor_ for the transformed "
             "target."
         )
+    with_noise = interval_type == "prediction"
+    if with_noise and weight_type == "precision" and sample_weight is None:
+        raise ValueError(
+            "With weight_type='precision', the noise of a new row depends on its "
+            "weight. Pass sample_weight for the rows of X, on the scale of the "
+            "training weights."
+        )
+    check_row_alignment(X=X, sample_weight=sample_weight)
     X = parts.transform_features(X)
     center = parts.regressor.predict(X)
-    with_noise = interval_type == "prediction"
-    std, fit = parts.regressor._predict_std(X, weight_type, with_noise=with_noise)
+    std, fit = parts.regressor._predict_std(
+        X, weight_type, sample_weight, with_noise=with_noise
+    )
     quantile = special.stdtrit(fit.degrees_of_freedom, (1 + confidence_level) / 2)
     radius = std * float(quantile)
     lower, upper = center - radius, center + radius
@@ -195,14 +214,23 @@ TransformedTargetRegressor
 def _split_least_squares(estimator: Any) -> ModelParts:
     check_is_fitted(estimator)
     parts = split_model(estimator)
+    parts.check_predict()
     if not isinstance(parts.regressor, GDLinearRegression):
         raise ValueError(
-            "Standard errors and intervals need a GDLinearRegression. Those of "
-            f"{type(parts.regressor).__name__} have no exact formula here; a penalized "
-            "or Huber fit needs a bootstrap."
+            "Standard errors and intervals need a GDLinearRegression, but the model "
+            f"is a {type(parts.regressor).__name__}. For least squares, fit again with "
+            "GDLinearRegression(). A penalized or robust fit needs a bootstrap."
         )
     check_least_squares(parts.regressor)
     return parts
+
+
+def _check_feature_count(regressor: GDLinearRegression) -> None:
+    if regressor.n_features_in_ > MAX_FACTOR_FEATURES:
+        raise ValueError(
+            f"A coefficient table is limited to {MAX_FACTOR_FEATURES:,} features, and "
+            f"the model has {regressor.n_features_in_:,}. Use fewer features."
+        )
 
 
 def _check_confidence_level(level: float) -> None:
@@ -238,6 +266,14 @@ def _transform_interval(
     transformers: list[Any], lower: Floats, center: Floats, upper: Floats
 ) -> tuple[Floats, Floats]:
     """Invert the transform of y. A bound that no y maps to becomes NaN."""
+    middle = transform_target(transformers, center, inverse=True)
+    if middle.shape != center.shape or any(
+        hasattr(s, "components_") for s in transformers
+    ):
+        raise ValueError(
+            "The target's transformer mixes the targets, so the bounds of one cannot "
+            "be transformed back. Pass regressor_ for the transformed targets."
+        )
     bounds = []
     with np.errstate(all="ignore"):
         for bound in (lower, upper):
@@ -247,6 +283,5 @@ def _transform_interval(
             tolerance = 1e-3 * (upper - lower) + 1e-6 * np.abs(bound)
             is_valid = np.abs(restored - bound) <= tolerance
             bounds.append(np.where(is_valid, original, np.nan))
-    middle = transform_target(transformers, center, inverse=True)
     is_decreasing = (bounds[0] > middle) | (bounds[1] < middle)
     return np.where(is_decreasing, *bounds[::-1]), np.where(is_decreasing, *bounds)

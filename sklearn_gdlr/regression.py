@@ -363,13 +363,15 @@ n_features)
         if not return_std:
             return predictions
         check_least_squares(self)
-        return predictions, self._predict_std(X, None, with_noise=True)[0]
+        return predictions, self._predict_std(X, None, None, with_noise=True)[0]
 
     def _predict_std(
-        self, X: Any, weight_type: str | None, *, with_noise: bool
+        self, X: Any, weight_type: str | None, sample_weight: Any, *, with_noise: bool
     ) -> tuple[Array, WhitenedFit]:
         fit = WhitenedFit(self, self._get_statistics("An interval"), weight_type)
-        dataset = validate_input(X, estimator=self, warn_on_missing_names=False)
+        dataset = validate_input(
+            X, sample_weight=sample_weight, estimator=self, warn_on_missing_names=False
+        )
         std = fit.compute_prediction_std(dataset, with_noise=with_noise)
         return std[:, 0] if self.coef_.ndim == 1 else std, fit
 

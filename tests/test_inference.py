@@ -234,6 +234,7 @@ def test_predict_interval_equals_statsmodels(container, weight):
         options = {
             "interval_type": interval_type,
             "weight_type": "precision",
+            "sample_weight": 1,
             "confidence_level": 0.9,
         }
         bounds = np.transpose(predict_interval(model, container(new), **options))

@@ -1,14 +1,16 @@
-"""Rows in Dask collections. Partitions stay on their workers, and only results move."""
+"""Rows in Dask collections. Partitions stay on their workers, and only results move.
+
+Dask is optional, and `help` would resolve a lazy import, so functions import it.
+"""
 
 from collections.abc import Callable
 from copy import deepcopy
 from functools import partial, reduce
 from itertools import batched
+from numbers import Real
 from typing import Any
 
 import numpy as np
-lazy import dask
-lazy import dask.array as da
 
 from sklearn_gdlr._data.dataset import Dataset, LocalDataset, Merge, get_result_dtype
 from sklearn_gdlr._data.parallel import limit_blas_threads
@@ -16,6 +18,11 @@ from sklearn_gdlr._linalg.array_api import Array
 from sklearn_gdlr.exceptions import EmptyDatasetError
 
 _MERGE_FAN_IN = 8
+_SHUFFLE_MESSAGE = (
+    "comes from a Dask shuffle (merge, set_index, sort_values or shuffle), which "
+    "orders its rows differently in each execution. Call frame = frame.persist() "
+    "after the shuffle, and take every input from that frame."
+)
 
 type LoadPartition = Callable[..., LocalDataset]
 
@@ -27,6 +34,42 @@ class _MisalignedError(ValueError):
 def is_dask(data: Any) -> bool:
     """Return whether `data` is a Dask collection, without importing Dask."""
     return hasattr(type(data), "__dask_graph__") and hasattr(data, "_meta")
+
+
+def check_row_pairing(X: Any, **others: Any) -> None:
+    """Raise an error unless one execution gives the rows of all inputs one order."""
+    for name, data in others.items():
+        if data is None or isinstance(data, Real):
+            continue
+        shuffles = _find_shuffles(data)
+        # With X in memory, each other input is executed on its own.
+        if shuffles != _find_shuffles(X):
+            raise ValueError(
+                f"The rows of X and {name} cannot be paired: they are executed "
+                f"separately, and {name if shuffles else 'X'} {_SHUFFLE_MESSAGE}"
+            )
+
+
+def pin_row_order(X: Any, y: Any, sample_weight: Any, groups: Any) -> tuple[Any, ...]:
+    """Return the inputs such that every later pass sees their rows in one order."""
+    inputs = (X, y, sample_weight, groups)
+    check_row_pairing(X, y=y, sample_weight=sample_weight, groups=groups)
+    if not _find_shuffles(X):
+        return inputs
+    import dask
+
+    # Optimizing each input would give it a shuffle of its own.
+    return tuple(dask.persist(*inputs, optimize_graph=False, traverse=False))
+
+
+def _find_shuffles(data: Any) -> set[str]:
+    """Return the names of the disk shuffles in a graph. Only those vary in order."""
+    if not is_dask(data):
+        return set()
+    if hasattr(data, "to_dask_array"):
+        data = data.to_delayed(optimize_graph=False)[0]
+    names = {key[0] for key in data.__dask_graph__() if isinstance(key, tuple)}
+    return {name for name in names if "diskshuffle" in name}
 
 
 class DaskDataset(Dataset):
@@ -76,14 +119,31 @@ class DaskDataset(Dataset):
     def map_partitions(
         self, function: Callable[[LocalDataset], Array], column_count: int
     ) -> Array:
-        X = self._arrays[0]
+        import dask.array as da
+
+        if len(self._arrays) > 1:
+            self.count_rows()  # a lazy result cannot align its partitions later
+        X, *others = self._arrays
         dtype = get_result_dtype(np.empty(0, X.dtype))
         empty = np.empty((0, column_count), dtype=dtype)
-        return X.map_blocks(
+        operands = [X, "ij"]
+        for array in others:
+            operands += [array, None if array is None else "il"[: array.ndim]]
+        return da.blockwise(
             partial(_apply_function, function, self._load_partition, empty),
-            chunks=(X.chunks[0], (column_count,)),
+            "ik",
+            *operands,
+            new_axes={"k": column_count},
+            align_arrays=False,
+            concatenate=True,
             meta=empty[:, :0],
         )
+
+    def check_row_order(self, purpose: str) -> None:
+        if _find_shuffles(self._arrays[0]):
+            raise ValueError(
+                f"{purpose} needs a fixed order of the rows, but X {_SHUFFLE_MESSAGE}"
+            )
 
     def count_rows(self) -> int:
         if self.row_count is None:
@@ -93,6 +153,8 @@ class DaskDataset(Dataset):
     def _reduce_aligned[Result](
         self, function: Callable[[LocalDataset], Result], merge: Merge[Result]
     ) -> Result | None:
+        import dask
+
         # Optimizing each array separately would duplicate the tasks that they share.
         partitions = [
             [None] * self._arrays[0].numblocks[0]
@@ -128,8 +190,10 @@ class DaskDataset(Dataset):
         self._arrays = [a if a is None else a.rechunk(chunks) for a in arrays]
 
 
-def _convert_to_array(data: Any) -> da.Array:
+def _convert_to_array(data: Any) -> Array:
     """Return a Dask array whose chunks hold whole rows."""
+    import dask.array as da
+
     if hasattr(data, "to_dask_array"):
         data = _convert_frame(data)
     array = data if isinstance(data, da.Array) else da.from_array(data)
@@ -140,12 +204,14 @@ def _convert_to_array(data: Any) -> da.Array:
     return array.rechunk({1: -1})
 
 
-def _convert_frame(frame: Any) -> da.Array:
+def _convert_frame(frame: Any) -> Array:
     """Convert without optimizing the graph, which `to_dask_array` always does.
 
     Columns of one frame then share their tasks. So a file is read once, and a shuffle,
     whose row order varies between runs, runs once.
     """
+    import dask.array
+
     dtypes = frame.dtypes if frame.ndim == 2 else [frame.dtype]
     dtype = np.float32 if all(dtype == np.float32 for dtype in dtypes) else np.float64
     parts = frame.astype(dtype).to_delayed(optimize_graph=False)
@@ -155,10 +221,12 @@ def _convert_frame(frame: Any) -> da.Array:
         for i, part in enumerate(parts)
     }
     graph = dask.highlevelgraph.HighLevelGraph.from_collections(name, tasks, parts[:1])
-    return da.Array(graph, name, ((np.nan,) * len(parts), *zip(width)), dtype=dtype)
+    return dask.array.Array(
+        graph, name, ((np.nan,) * len(parts), *zip(width)), dtype=dtype
+    )
 
 
-def _compute_sizes(array: da.Array) -> da.Array:
+def _compute_sizes(array: Array) -> Array:
     return array.copy().compute_chunk_sizes() if np.isnan(array.size) else array
 
 

@@ -82,6 +82,9 @@ class Dataset(ABC):
         """Return the dataset if this process can index its rows."""
         return None
 
+    def check_row_order(self, purpose: str) -> None:  # noqa: B027
+        """Raise an error if the order of the rows differs between passes."""
+
     def limit_blas_threads(self) -> AbstractContextManager[object]:
         """Hold BLAS to one thread for a whole fit, where that is faster."""
         return nullcontext()

@@ -84,8 +84,8 @@ def _is_only_active_thread() -> bool:
 
 @cache
 def _select_per_thread_blas() -> ThreadpoolController:
-    """OpenBLAS built on OpenMP keeps a separate limit for each thread."""
-    return _get_blas().select(threading_layer="openmp")
+    """MKL, and OpenBLAS built on OpenMP, keep a separate limit for each thread."""
+    return _get_blas().select(threading_layer="openmp", internal_api="mkl")
 
 
 def _restore_limit_after_fork() -> None:

@@ -27,6 +27,7 @@ def unstack_model(models: Floats, *, is_target_1d: bool) -> tuple[Floats, Floats
 
 def predict_rows(dataset: Dataset, model: Floats) -> Array:
     """Return X·w + b, with a column for each target."""
+    dataset.check_row_order("Pairing predictions with their rows")
     return dataset.map_partitions(
         partial(_predict_partition, model=model), model.shape[1]
     )

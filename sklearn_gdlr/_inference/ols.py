@@ -11,6 +11,7 @@ import numpy as np
 
 from sklearn_gdlr._data.block import is_finite, multiply_design
 from sklearn_gdlr._data.dataset import Dataset, LocalDataset
+from sklearn_gdlr._data.dense import cast_to_float64
 from sklearn_gdlr._data.prediction import stack_model
 from sklearn_gdlr._linalg.array_api import (
     Array,
@@ -69,6 +70,7 @@ class WhitenedFit:
         objective, _, self._rounding, decision = reduce_problem(problem)
         self.parameterization = parameterization = objective.parameterization
         self._is_tiny = decision.is_tiny
+        self.centered_features = objective.X[:-1, :-1]
         self.factor, d = decision.factor, len(parameterization.x_mean)
         pivots, bias = self.factor.pivots, int(parameterization.bias)
         self._mean = bias * parameterization.x_mean
@@ -105,14 +107,18 @@ class WhitenedFit:
         """Whether the rank rule took a whole column for rounding error."""
         return bool(np.delete(self._is_tiny, self.factor.pivots).any())
 
-    def find_identifiable(self, functionals: Array) -> Mask:
-        """Return which rows of `functionals` take one value on all optima θ."""
-        if not self._null_space.size:
-            return np.ones(functionals.shape[0], dtype=bool)
+    @property
+    def ones(self) -> Floats:
+        """The projection of the column of ones. Its norm is 1 if the model spans it."""
+        mean_row = np.append(self.parameterization.x_mean, self.parameterization.bias)
+        return mean_row @ self.basis
+
+    def find_dependencies(self, functionals: Array) -> Mask:
+        """Return which rows of `functionals` change along each null vector of θ."""
         centered = functionals[:, :-1] - functionals[:, -1:] * self._mean
         size = compute_column_norms((centered / self._scale).T)[:, None]
         null_components = np.abs(centered @ self._null_space[:-1])
-        return (null_components <= self._null_tolerance * size).all(axis=1)
+        return null_components > self._null_tolerance * size
 
     def compute_prediction_std(self, dataset: Dataset, *, with_noise: bool) -> Array:
         """Return each row's standard deviation, or NaN if it is not identifiable."""
@@ -201,20 +207,24 @@ def _compute_partition_std(
 ) -> Array:
     reads_every_column = matrix[:-1, :rank].any(axis=1).all()
     bound = transform.bind_columns(slice(dataset.feature_count), dataset.X)
-    matrix, scale = (move_to_device(array, dataset.X) for array in (matrix, scale))
+    matrix = move_to_device(matrix, dataset.X)
 
-    def compute_block_std(X: Array) -> Array:
+    def compute_block_variance(X: Array) -> Array:
         product = multiply_design(bound.transform_columns(X), matrix)
         xp, whitened = get_namespace(product), product[:, :rank]
-        std = xp.sqrt(xp.vecdot(whitened, whitened) + noise_variance)
+        variance = xp.vecdot(whitened, whitened)
         is_outside = xp.any(xp.abs(product[:, rank:]) > _MAX_ROW_NULL_COMPONENT, axis=1)
-        return xp.where(is_outside, xp.nan, std)[:, None] * scale
+        return xp.where(is_outside, xp.nan, variance)[:, None]
 
     with np.errstate(all="ignore"):  # an overflow gives an infinite interval
-        std = dataset.map_blocks(
-            compute_block_std, scale.shape[0], scratch_columns=matrix.shape[1]
+        variance = dataset.map_blocks(
+            compute_block_variance, 1, scratch_columns=matrix.shape[1]
         )
+        xp, noise = get_namespace(variance), noise_variance
+        if noise and dataset.weight is not None:
+            noise = noise / move_to_device(cast_to_float64(dataset.weight), variance)
+        std = xp.sqrt(variance + noise) * move_to_device(scale, variance)
     # As in predict, NaN and infinity show in the result, unless BLAS skips a zero.
     if not (reads_every_column and is_finite(std)):
         dataset.check_finite()
-    return std
+    return xp.astype(std, variance.dtype, copy=False)

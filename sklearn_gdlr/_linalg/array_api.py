@@ -44,7 +44,8 @@ def supports_float64(array: Array) -> bool:
 def move_to_host(array: Array) -> Floats:
     """Return the array as float64 in NumPy."""
     if is_device_array(array):
-        array = move_to(array, xp=np, device="cpu")
+        # JAX exports read-only arrays.
+        array = np.require(move_to(array, xp=np, device="cpu"), requirements="W")
     return np.asarray(array, dtype=np.float64)
 
 

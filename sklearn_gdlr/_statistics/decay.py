@@ -20,6 +20,7 @@ def compute_decayed_statistics(
     dataset: Dataset, half_life: float, earlier: SufficientStatistics | None
 ) -> SufficientStatistics:
     """Return the statistics of the `earlier` rows, followed by `dataset`."""
+    dataset.check_row_order("half_life")
     merge = partial(_merge_segments, half_life=half_life)
     segment = dataset.reduce_partitions(
         partial(_compute_segment, half_life=half_life), merge

@@ -20,6 +20,7 @@ from sklearn_gdlr import (
     LearningRateDisplay,
     fitted_equation,
 )
+from sklearn_gdlr._data import parallel
 from sklearn_gdlr._data.parallel import limit_blas_threads, reduce_in_threads
 from tests.helpers import assert_fit, generate_linear_data, get_parameters
 
@@ -185,3 +186,29 @@ def test_fit_where_threads_cannot_start(monkeypatch):
     expected = fit_model()
     monkeypatch.setattr(threading.Thread, "start", refuse_start)
     assert_array_equal(GDLinearRegression(verbose=True).fit(X, y).coef_, expected.coef_)
+
+
+def test_each_worker_limits_a_per_thread_blas(monkeypatch):
+    class PerThreadMKL(threading.local):
+        user_api, internal_api, prefix, filepath = "blas", "mkl", "libmkl_rt", "mkl"
+        num_threads = 2
+
+        def info(self, **_):
+            names = "user_api", "internal_api", "prefix", "filepath", "num_threads"
+            return {name: getattr(self, name) for name in names} | {
+                "threading_layer": "intel"
+            }
+
+        def set_num_threads(self, count):
+            self.num_threads = count
+
+    mkl = PerThreadMKL()
+    controller = ThreadpoolController._from_controllers([mkl])
+    monkeypatch.setattr(parallel, "_get_blas", lambda: controller)
+    monkeypatch.setattr(
+        parallel,
+        "_select_per_thread_blas",
+        parallel._select_per_thread_blas.__wrapped__,
+    )
+    limits = reduce_in_threads(lambda _: [mkl.num_threads], range(4), list.__add__)
+    assert (limits, mkl.num_threads) == ([1] * 4, 2)

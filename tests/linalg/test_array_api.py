@@ -233,3 +233,21 @@ def test_host_transfers_do_not_grow_with_the_row_count(monkeypatch, d, is_weight
         return len(transfers)
 
     assert 0 < count_transfers(40 * d + 2000) <= count_transfers(20 * d + 1000)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"cov_type": "HC3"},
+        {"cov_type": "HAC", "max_lag": 2},
+        {"cov_type": "cluster", "groups": np.arange(200) % 9},
+    ],
+)
+def test_robust_errors_equal_those_on_the_host(move, options):
+    X, y = generate_linear_data()
+    expected = compute_coefficient_table(
+        GDLinearRegression().fit(X, y), X, y, **options
+    )
+    model = GDLinearRegression().fit(move(X), move(y))
+    table = compute_coefficient_table(model, move(X), move(y), **options)
+    assert_allclose(table.std_error, expected.std_error)
