@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 
+from sklearn_gdlr._data.inputs.validation import validate_input
 from sklearn_gdlr._data.prediction import unstack_model
+from sklearn_gdlr._estimator.linear_model import validate_model
 from sklearn_gdlr._linalg.array_api import Floats
-from sklearn_gdlr._linear_model import validate_model
 from sklearn_gdlr._objectives.least_squares import MatrixFreeObjective
 from sklearn_gdlr._objectives.parameterization import Parameterization
 from sklearn_gdlr._objectives.penalty import Regularization
 from sklearn_gdlr._objectives.problem import Problem
 from sklearn_gdlr._statistics.moments import compute_moments
-from sklearn_gdlr._validation import validate_input
 
 
 def cost_and_gradient(

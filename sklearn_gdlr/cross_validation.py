@@ -14,12 +14,15 @@ from sklearn.utils.metadata_routing import (
     process_routing,
 )
 
-from sklearn_gdlr import _diagnostics
-from sklearn_gdlr._base import fit_atomically
-from sklearn_gdlr._callbacks import FitReporter
-from sklearn_gdlr._data.dask import check_row_pairing, is_dask, pin_row_order
+from sklearn_gdlr._data.inputs.dask import check_row_pairing, is_dask, pin_row_order
+from sklearn_gdlr._data.inputs.validation import validate_input
+from sklearn_gdlr._estimator import messages
+from sklearn_gdlr._estimator.base import fit_atomically
+from sklearn_gdlr._estimator.callbacks import FitReporter
+from sklearn_gdlr._estimator.linear_model import BaseLinearRegressor
+from sklearn_gdlr._estimator.parameters import PENALTY_CONSTRAINTS, build_regularization
+from sklearn_gdlr._estimator.sklearn_compat import Interval, StrOptions
 from sklearn_gdlr._linalg.array_api import Floats, move_to_device
-from sklearn_gdlr._linear_model import BaseLinearRegressor
 from sklearn_gdlr._model_selection.folds import (
     compute_kfold_statistics,
     compute_split_statistics,
@@ -35,14 +38,11 @@ from sklearn_gdlr._model_selection.scoring import (
 )
 from sklearn_gdlr._model_selection.splits import Splits
 from sklearn_gdlr._objectives.problem import Problem
-from sklearn_gdlr._parameters import PENALTY_CONSTRAINTS, build_regularization
-from sklearn_gdlr._sklearn_compat import Interval, StrOptions
 from sklearn_gdlr._solvers.base import SolverConfig
 from sklearn_gdlr._solvers.iteration import run_solver
 from sklearn_gdlr._solvers.path import solve_path
-from sklearn_gdlr._solvers.selection import can_factor, select_solver
+from sklearn_gdlr._solvers.plan import can_factor, select_solver
 from sklearn_gdlr._statistics.sufficient import MAX_FACTOR_FEATURES
-from sklearn_gdlr._validation import validate_input
 
 _GRID_CONSTRAINTS = [
     Interval(Real, 0, None, closed="left"),
@@ -236,7 +236,7 @@ n_features)
             if l1_grid is not None and l2_grid is not None:
                 return l1_grid, l2_grid
             l1_auto, l2_auto, ambiguity = compute_grids(problem)
-            _diagnostics.warn_on_ambiguous_rank(self, ambiguity)
+            messages.warn_on_ambiguous_rank(self, ambiguity)
             return (
                 l1_auto if l1_grid is None else l1_grid,
                 l2_auto if l2_grid is None else l2_grid,
@@ -296,7 +296,7 @@ n_features)
         self.l2_regularization_grid_ = move_to_device(l2_grid, reference)
         self.mse_path_ = move_to_device(np.moveaxis(errors, 0, -1) ** 2, reference)
         self._coef_path = move_to_device(path[:, :-1], reference)
-        _diagnostics.warn_on_result(self, solver, result)
+        messages.warn_on_result(self, solver, result)
 
 
 def _check_dask_feature_count(feature_count: int) -> None:

@@ -16,9 +16,18 @@ from sklearn.utils.validation import check_is_fitted
 
 from sklearn_gdlr._data.block import check_finite, get_operations
 from sklearn_gdlr._data.dataset import Dataset, LocalDataset
+from sklearn_gdlr._data.inputs.validation import (
+    check_same_labels,
+    get_column_labels,
+    validate_input,
+)
 from sklearn_gdlr._data.prediction import stack_model, unstack_model
-from sklearn_gdlr._expansion import Expansion, expand_model
-from sklearn_gdlr._formatting import (
+from sklearn_gdlr._linalg.array_api import Array, Floats, Indices, move_to_host
+from sklearn_gdlr._symbolic.expansion import Expansion, expand_model
+from sklearn_gdlr._symbolic.mutation import copy_input
+from sklearn_gdlr._symbolic.pickle_policy import check_picklable
+from sklearn_gdlr._symbolic.pipelines import split_model, transform_target
+from sklearn_gdlr._symbolic.text import (
     escape_latex,
     format_latex_number,
     format_latex_term,
@@ -26,15 +35,11 @@ from sklearn_gdlr._formatting import (
     format_term,
     quote_name,
 )
-from sklearn_gdlr._linalg.array_api import Array, Floats, Indices, move_to_host
-from sklearn_gdlr._mutation import copy_input
-from sklearn_gdlr._pickle_policy import check_picklable
-from sklearn_gdlr._pipelines import split_model, transform_target
-from sklearn_gdlr._symbolic import Term, TransformerChain, Variable, describe_step
-from sklearn_gdlr._validation import (
-    check_same_labels,
-    get_column_labels,
-    validate_input,
+from sklearn_gdlr._symbolic.tracing import (
+    Term,
+    TransformerChain,
+    Variable,
+    describe_step,
 )
 
 if TYPE_CHECKING:

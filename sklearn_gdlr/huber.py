@@ -7,25 +7,25 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
-from sklearn_gdlr import _diagnostics
-from sklearn_gdlr._base import fit_atomically
-from sklearn_gdlr._callbacks import FitReporter
 from sklearn_gdlr._data.block import Block, multiply_design
 from sklearn_gdlr._data.dataset import LocalDataset
+from sklearn_gdlr._data.inputs.validation import validate_input
+from sklearn_gdlr._estimator import messages
+from sklearn_gdlr._estimator.base import fit_atomically
+from sklearn_gdlr._estimator.callbacks import FitReporter
+from sklearn_gdlr._estimator.linear_model import BaseLinearRegressor
+from sklearn_gdlr._estimator.sklearn_compat import Interval, StrOptions
 from sklearn_gdlr._linalg.array_api import (
     Array,
     get_namespace,
     move_to_device,
     move_to_host,
 )
-from sklearn_gdlr._linear_model import BaseLinearRegressor
 from sklearn_gdlr._objectives.problem import Problem
-from sklearn_gdlr._sklearn_compat import Interval, StrOptions
 from sklearn_gdlr._solvers.iteration import Status, run_solver
-from sklearn_gdlr._solvers.newton import NewtonSolver, build_newton_solver
-from sklearn_gdlr._solvers.selection import can_factor
+from sklearn_gdlr._solvers.plan import can_factor
+from sklearn_gdlr._solvers.robust.newton import NewtonSolver, build_newton_solver
 from sklearn_gdlr._statistics.sufficient import MAX_FACTOR_FEATURES
-from sklearn_gdlr._validation import validate_input
 
 
 class GDHuberRegression(BaseLinearRegressor):
@@ -143,7 +143,7 @@ n_features)
                 "A column-vector y was passed when a 1d array was expected. Pass "
                 "y.ravel()."
             )
-            _diagnostics.emit_warning(message, DataConversionWarning)
+            messages.emit_warning(message, DataConversionWarning)
             dataset.is_target_1d = True
         if not can_factor(dataset):
             raise ValueError(
@@ -171,7 +171,7 @@ n_features)
             if local := dataset.get_local():
                 self.outliers_ = _find_outliers(local, solver, epsilon)
                 self._has_majority_target = _has_majority_target(local)
-        _diagnostics.warn_on_result(self, solver, result)
+        messages.warn_on_result(self, solver, result)
         return self
 
 

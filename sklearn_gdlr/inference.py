@@ -7,9 +7,14 @@ import numpy as np
 from scipy import special
 from sklearn.utils.validation import check_is_fitted
 
-from sklearn_gdlr._data.dask import pin_row_order
+from sklearn_gdlr._data.inputs.dask import pin_row_order
+from sklearn_gdlr._data.inputs.validation import (
+    check_row_alignment,
+    validate_groups,
+    validate_input,
+)
 from sklearn_gdlr._data.prediction import stack_model
-from sklearn_gdlr._diagnostics import emit_warning
+from sklearn_gdlr._estimator.messages import emit_warning
 from sklearn_gdlr._inference.ols import WhitenedFit, check_least_squares
 from sklearn_gdlr._inference.sandwich import (
     RobustCovariance,
@@ -17,16 +22,11 @@ from sklearn_gdlr._inference.sandwich import (
     estimate_hac,
     estimate_hc3,
 )
+from sklearn_gdlr._inference.table import build_table
 from sklearn_gdlr._linalg.array_api import Array, Floats
-from sklearn_gdlr._pipelines import ModelParts, split_model, transform_target
 from sklearn_gdlr._statistics.computation import compute_statistics
 from sklearn_gdlr._statistics.sufficient import MAX_FACTOR_FEATURES
-from sklearn_gdlr._table_computation import build_table
-from sklearn_gdlr._validation import (
-    check_row_alignment,
-    validate_groups,
-    validate_input,
-)
+from sklearn_gdlr._symbolic.pipelines import ModelParts, split_model, transform_target
 from sklearn_gdlr.coefficient_table import CoefficientTable
 from sklearn_gdlr.regression import GDLinearRegression
 

@@ -13,26 +13,30 @@ from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from sklearn_gdlr._base import (
-    BaseGDEstimator,
-    fit_atomically,
-    match_sparse_format,
-    name_columns_in_errors,
-)
-from sklearn_gdlr._callbacks import FitReporter
 from sklearn_gdlr._data.block import get_operations, is_finite
 from sklearn_gdlr._data.dataset import Dataset, LocalDataset, get_result_dtype
-from sklearn_gdlr._linalg.array_api import Array, get_namespace, move_to_device
-from sklearn_gdlr._monomials import (
+from sklearn_gdlr._data.inputs.validation import validate_input
+from sklearn_gdlr._data.monomials import (
     MAX_DENSE_COLUMNS,
     MAX_INDEX,
     Monomials,
     expand_dense,
     expand_sparse,
 )
-from sklearn_gdlr._sklearn_compat import Interval, StrOptions, get_input_feature_names
+from sklearn_gdlr._estimator.base import (
+    BaseGDEstimator,
+    fit_atomically,
+    match_sparse_format,
+    name_columns_in_errors,
+)
+from sklearn_gdlr._estimator.callbacks import FitReporter
+from sklearn_gdlr._estimator.sklearn_compat import (
+    Interval,
+    StrOptions,
+    get_input_feature_names,
+)
+from sklearn_gdlr._linalg.array_api import Array, get_namespace, move_to_device
 from sklearn_gdlr._statistics.moments import compute_ranges
-from sklearn_gdlr._validation import validate_input
 
 _MAX_DEGREE = 1000
 _ARE_SPARSE_MATRICES_DEPRECATED = not scipy.__version__.startswith("1.")

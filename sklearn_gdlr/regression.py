@@ -7,44 +7,52 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import MultiOutputMixin
 
-from sklearn_gdlr._base import fit_atomically, name_columns_in_errors, skip_empty_chunk
-from sklearn_gdlr._callbacks import FitReporter
 from sklearn_gdlr._data.dataset import Dataset
+from sklearn_gdlr._data.inputs.validation import validate_input
 from sklearn_gdlr._data.prediction import stack_model, unstack_model
-from sklearn_gdlr._diagnostics import (
+from sklearn_gdlr._estimator.base import (
+    fit_atomically,
+    name_columns_in_errors,
+    skip_empty_chunk,
+)
+from sklearn_gdlr._estimator.callbacks import FitReporter
+from sklearn_gdlr._estimator.linear_model import BaseLinearRegressor, validate_model
+from sklearn_gdlr._estimator.messages import (
     explain_divergence,
     warn_on_result,
     warn_on_slow_stream,
 )
-from sklearn_gdlr._inference.ols import WhitenedFit, check_least_squares
-from sklearn_gdlr._linalg.array_api import Array, Floats, move_to_device
-from sklearn_gdlr._linalg.factorization import count_leading_true
-from sklearn_gdlr._linear_model import BaseLinearRegressor, validate_model
-from sklearn_gdlr._objectives.parameterization import OUT_OF_RANGE_MESSAGE
-from sklearn_gdlr._objectives.problem import Problem
-from sklearn_gdlr._parameters import (
+from sklearn_gdlr._estimator.parameters import (
     PENALTY_CONSTRAINTS,
     build_regularization,
     build_solver_config,
     resolve_solver_name,
 )
-from sklearn_gdlr._sklearn_compat import Interval, StrOptions, get_input_feature_names
+from sklearn_gdlr._estimator.sklearn_compat import (
+    Interval,
+    StrOptions,
+    get_input_feature_names,
+)
+from sklearn_gdlr._inference.ols import WhitenedFit, check_least_squares
+from sklearn_gdlr._linalg.array_api import Array, Floats, move_to_device
+from sklearn_gdlr._linalg.factorization import count_leading_true
+from sklearn_gdlr._objectives.parameterization import OUT_OF_RANGE_MESSAGE
+from sklearn_gdlr._objectives.problem import Problem
 from sklearn_gdlr._solvers.base import IncrementalState, Solver, SolverConfig
+from sklearn_gdlr._solvers.descent.learning_rate import LearningRateSolver
 from sklearn_gdlr._solvers.iteration import (
     SolverResult,
     Status,
     check_path_size,
     run_solver,
 )
-from sklearn_gdlr._solvers.learning_rate import LearningRateSolver
-from sklearn_gdlr._solvers.selection import LEARNING_RATE_SOLVERS, select_solver
+from sklearn_gdlr._solvers.plan import LEARNING_RATE_SOLVERS, select_solver
 from sklearn_gdlr._statistics.computation import compute_statistics
 from sklearn_gdlr._statistics.decay import compute_decayed_statistics
 from sklearn_gdlr._statistics.sufficient import (
     MAX_FACTOR_FEATURES,
     SufficientStatistics,
 )
-from sklearn_gdlr._validation import validate_input
 from sklearn_gdlr.exceptions import DivergenceError
 
 _MAX_AUTO_STORED_FEATURES = 256

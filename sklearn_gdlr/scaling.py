@@ -10,17 +10,19 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from sklearn_gdlr._base import (
+from sklearn_gdlr._data.block import compute_finite_flag, get_operations
+from sklearn_gdlr._data.dataset import Dataset, LocalDataset
+from sklearn_gdlr._data.inputs.validation import validate_input
+from sklearn_gdlr._estimator.base import (
     BaseGDEstimator,
     fit_atomically,
     match_sparse_format,
     name_columns_in_errors,
     skip_empty_chunk,
 )
-from sklearn_gdlr._callbacks import FitReporter
-from sklearn_gdlr._data.block import compute_finite_flag, get_operations
-from sklearn_gdlr._data.dataset import Dataset, LocalDataset
-from sklearn_gdlr._diagnostics import is_badly_scaled
+from sklearn_gdlr._estimator.callbacks import FitReporter
+from sklearn_gdlr._estimator.messages import is_badly_scaled
+from sklearn_gdlr._estimator.sklearn_compat import StrOptions
 from sklearn_gdlr._linalg.array_api import (
     Array,
     Floats,
@@ -28,14 +30,12 @@ from sklearn_gdlr._linalg.array_api import (
     move_to_device,
     move_to_host,
 )
-from sklearn_gdlr._sklearn_compat import StrOptions
 from sklearn_gdlr._statistics.moments import (
     Moments,
     check_total_weight,
     compute_moments,
     compute_ranges,
 )
-from sklearn_gdlr._validation import validate_input
 
 type Operations = dict[str, Floats]  # the operand of each ufunc, in order
 

@@ -37,7 +37,7 @@ from sklearn_gdlr import (
     PolynomialFeatures,
     fitted_equation,
 )
-from sklearn_gdlr._pipelines import split_model, transform_target
+from sklearn_gdlr._symbolic.pipelines import split_model, transform_target
 
 X = np.random.default_rng(0).uniform(1, 3, size=(40, 3))
 Y = np.sin(X).sum(axis=1)

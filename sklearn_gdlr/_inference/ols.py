@@ -23,7 +23,7 @@ from sklearn_gdlr._linalg.array_api import (
 from sklearn_gdlr._linalg.vectors import compute_column_norms, divide_or_zero
 from sklearn_gdlr._objectives.least_squares import FactoredObjective
 from sklearn_gdlr._objectives.problem import Problem
-from sklearn_gdlr._solvers.reduction import reduce_problem
+from sklearn_gdlr._solvers.direct.reduction import reduce_problem
 from sklearn_gdlr._statistics.sufficient import SufficientStatistics
 
 # How far the coefficients may be from the optimum, in standard errors.

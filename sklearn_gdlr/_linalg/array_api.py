@@ -6,8 +6,7 @@ from typing import Any
 import array_api_compat
 import numpy as np
 from numpy.typing import NDArray
-
-from sklearn_gdlr._sklearn_compat import move_to
+from sklearn.utils._array_api import move_to
 
 type Array = Any  # NumPy, SciPy sparse, Dask or any array API library
 type Floats = NDArray[np.float64]
@@ -39,6 +38,11 @@ def supports_float64(array: Array) -> bool:
         return True
     info = get_namespace(array).__array_namespace_info__()
     return "float64" in info.dtypes(device=array_api_compat.device(array))
+
+
+def move_like(array: Array, reference: Array) -> Array:
+    """Return any `array` in the library and on the device of `reference`."""
+    return move_to(array, xp=get_namespace(reference), device=reference.device)
 
 
 def move_to_host(array: Array) -> Floats:

@@ -16,8 +16,8 @@ from sklearn_gdlr._model_selection.null_model import (
 )
 from sklearn_gdlr._objectives.parameterization import Parameterization
 from sklearn_gdlr._objectives.problem import Problem
-from sklearn_gdlr._solvers.inverse_hessian import invert_hessian
-from sklearn_gdlr._solvers.reduction import reduce_problem
+from sklearn_gdlr._solvers.direct.inverse_hessian import invert_hessian
+from sklearn_gdlr._solvers.direct.reduction import reduce_problem
 from sklearn_gdlr._statistics.moments import compute_moments
 
 _MIN_L1_COUNT, _MIN_L2_COUNT, _MAX_COUNT, _COUNT_PER_DECADE = 100, 50, 200, 4

@@ -10,7 +10,7 @@ from sklearn_gdlr._linalg.vectors import compute_column_norms, divide_or_zero
 from sklearn_gdlr._objectives.problem import Problem
 from sklearn_gdlr._solvers.base import SolverConfig
 from sklearn_gdlr._solvers.iteration import run_solver
-from sklearn_gdlr._solvers.selection import select_solver
+from sklearn_gdlr._solvers.plan import select_solver
 
 _MAX_GREEDY_STEPS = 10
 _ROWS_PER_GREEDY_STEP = 4  # more steps would fit the noise

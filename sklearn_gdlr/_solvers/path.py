@@ -9,14 +9,17 @@ from sklearn_gdlr._linalg.array_api import Floats, Indices, Mask
 from sklearn_gdlr._linalg.vectors import divide_or_zero
 from sklearn_gdlr._objectives.parameterization import Parameterization
 from sklearn_gdlr._objectives.problem import Problem
-from sklearn_gdlr._solvers.active_set import ActiveSetSubproblem
 from sklearn_gdlr._solvers.base import SolverConfig
-from sklearn_gdlr._solvers.constrained import build_active_sets, solve_active_set
-from sklearn_gdlr._solvers.homotopy import trace_lasso_path
-from sklearn_gdlr._solvers.inverse_hessian import invert_hessian
+from sklearn_gdlr._solvers.direct.inverse_hessian import invert_hessian
+from sklearn_gdlr._solvers.direct.reduction import reduce_problem
 from sklearn_gdlr._solvers.iteration import run_solver
-from sklearn_gdlr._solvers.reduction import reduce_problem
-from sklearn_gdlr._solvers.selection import select_solver
+from sklearn_gdlr._solvers.nonsmooth.active_set import ActiveSetSubproblem
+from sklearn_gdlr._solvers.nonsmooth.constrained import (
+    build_active_sets,
+    solve_active_set,
+)
+from sklearn_gdlr._solvers.nonsmooth.homotopy import trace_lasso_path
+from sklearn_gdlr._solvers.plan import select_solver
 
 _MAX_RIDGE_SEGMENT_RATIO = 1e10  # the relative error of a segment is √ratio·ε
 _MAX_HOMOTOPY_FEATURES = 2048

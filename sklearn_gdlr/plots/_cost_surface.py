@@ -9,9 +9,9 @@ import numpy as np
 from sklearn_gdlr._linalg.array_api import Floats
 from sklearn_gdlr._objectives.least_squares import FactoredObjective, Objective
 from sklearn_gdlr._solvers.base import SolverConfig
+from sklearn_gdlr._solvers.descent.learning_rate import build_raw_objective
 from sklearn_gdlr._solvers.iteration import run_solver
-from sklearn_gdlr._solvers.learning_rate import build_raw_objective
-from sklearn_gdlr._solvers.selection import select_solver
+from sklearn_gdlr._solvers.plan import select_solver
 from sklearn_gdlr.plots._recording import Recording, record_descent
 from sklearn_gdlr.regression import GDLinearRegression
 

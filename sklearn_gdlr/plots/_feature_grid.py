@@ -8,8 +8,8 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, TargetEncoder
 
-from sklearn_gdlr._conversion import convert_to_numbers, wrap_frame
 from sklearn_gdlr._data.block import get_operations
+from sklearn_gdlr._data.inputs.conversion import convert_to_numbers, wrap_frame
 from sklearn_gdlr._linalg.array_api import Floats, move_to_device, move_to_host
 
 _CURVE_POINT_COUNT = 300

@@ -7,16 +7,16 @@ import numpy as np
 from sklearn.base import clone
 
 from sklearn_gdlr._data.dataset import Dataset
-from sklearn_gdlr._diagnostics import is_at_noise_floor
+from sklearn_gdlr._estimator.messages import is_at_noise_floor
+from sklearn_gdlr._estimator.sklearn_compat import get_input_feature_names
 from sklearn_gdlr._linalg.array_api import Floats
 from sklearn_gdlr._linalg.factorization import count_leading_true
 from sklearn_gdlr._objectives.problem import Problem
-from sklearn_gdlr._pipelines import get_output_names, list_steps
-from sklearn_gdlr._sklearn_compat import get_input_feature_names
 from sklearn_gdlr._solvers.base import Solver, SolverConfig
+from sklearn_gdlr._solvers.descent.learning_rate import LearningRateSolver
+from sklearn_gdlr._solvers.descent.minibatch import MiniBatchGradientDescent
 from sklearn_gdlr._solvers.iteration import SolverResult, Status
-from sklearn_gdlr._solvers.learning_rate import LearningRateSolver
-from sklearn_gdlr._solvers.minibatch import MiniBatchGradientDescent
+from sklearn_gdlr._symbolic.pipelines import get_output_names, list_steps
 from sklearn_gdlr.exceptions import DivergenceError
 from sklearn_gdlr.regression import GDLinearRegression
 

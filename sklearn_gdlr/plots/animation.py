@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from sklearn_gdlr._data.inputs.validation import validate_input
 from sklearn_gdlr._data.prediction import predict_rows
 from sklearn_gdlr._linalg.array_api import Floats, Indices, move_to_host
-from sklearn_gdlr._pipelines import ModelParts
-from sklearn_gdlr._validation import validate_input
+from sklearn_gdlr._symbolic.pipelines import ModelParts
 from sklearn_gdlr.plots import _style
 from sklearn_gdlr.plots._cost_surface import compute_section
 from sklearn_gdlr.plots._feature_grid import build_grid, choose_feature

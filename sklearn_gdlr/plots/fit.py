@@ -10,12 +10,12 @@ from scipy.sparse import issparse
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
-from sklearn_gdlr._conversion import convert_to_numbers, wrap_frame
-from sklearn_gdlr._data.dask import is_dask
+from sklearn_gdlr._data.inputs.conversion import convert_to_numbers, wrap_frame
+from sklearn_gdlr._data.inputs.dask import is_dask
+from sklearn_gdlr._data.inputs.validation import check_row_alignment, validate_input
 from sklearn_gdlr._data.prediction import predict_rows
 from sklearn_gdlr._linalg.array_api import Floats, move_to_host
-from sklearn_gdlr._pipelines import ModelParts, split_model, transform_target
-from sklearn_gdlr._validation import check_row_alignment, validate_input
+from sklearn_gdlr._symbolic.pipelines import ModelParts, split_model, transform_target
 from sklearn_gdlr.plots import _style
 from sklearn_gdlr.plots._feature_grid import build_grid, choose_feature
 from sklearn_gdlr.plots._recording import get_regressor, record_descent

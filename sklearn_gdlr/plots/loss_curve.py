@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_gdlr._linalg.array_api import move_to_host
-from sklearn_gdlr._pipelines import split_model
+from sklearn_gdlr._symbolic.pipelines import split_model
 from sklearn_gdlr.plots import _style
 
 _MAX_MARKED_POINTS = 30

@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from sklearn_gdlr._estimator.sklearn_compat import get_input_feature_names
 from sklearn_gdlr._linalg.array_api import Floats, move_to_host
-from sklearn_gdlr._pipelines import get_output_names, split_model
-from sklearn_gdlr._sklearn_compat import get_input_feature_names
+from sklearn_gdlr._symbolic.pipelines import get_output_names, split_model
 from sklearn_gdlr.cross_validation import GDLinearRegressionCV
 from sklearn_gdlr.plots import _style
 

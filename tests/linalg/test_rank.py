@@ -22,7 +22,7 @@ from sklearn_gdlr import (
     GDLinearRegressionCV,
     PolynomialFeatures,
 )
-from sklearn_gdlr._solvers import selection
+from sklearn_gdlr._solvers import plan
 from tests.helpers import (
     assert_fit,
     compute_cost,
@@ -136,7 +136,7 @@ def generate_many_shares(rounding, gap):
 )
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
 def test_rule_holds_for_many_features(monkeypatch, layout, rounding, gap):
-    monkeypatch.setattr(selection, "_MAX_SPARSE_FACTOR_SIZE", 0)
+    monkeypatch.setattr(plan, "_MAX_SPARSE_FACTOR_SIZE", 0)
     X, y = generate_many_shares(rounding, gap)
     model = GDLinearRegression().fit(layout(X), y)
     assert compute_cost(model, X, y) < 0.5
@@ -147,7 +147,7 @@ def test_rule_holds_for_many_features(monkeypatch, layout, rounding, gap):
 def test_candidate_without_a_factor_is_fitted_with_a_warning(
     monkeypatch, rounding, gap
 ):
-    monkeypatch.setattr(selection, "MAX_FACTOR_FEATURES", 0)
+    monkeypatch.setattr(plan, "MAX_FACTOR_FEATURES", 0)
     X, y = generate_many_shares(rounding, gap)
     with pytest.warns(AmbiguousRankWarning, match="'x0', 'x1'.* was fitted"):
         model = GDLinearRegression().fit(X, y)

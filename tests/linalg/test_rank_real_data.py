@@ -23,7 +23,7 @@ from sklearn_gdlr import (
     compute_coefficient_table,
     merge_estimators,
 )
-from sklearn_gdlr._solvers import selection
+from sklearn_gdlr._solvers import plan
 from tests.helpers import assert_fit, generate_linear_data, generate_one_hot
 from tests.linalg.test_rank import ROUNDINGS, generate_redundant_data
 from tests.reference import fit_exactly, fit_standardized
@@ -127,7 +127,7 @@ def test_small_quantity_is_fitted_without_a_warning(name, is_centered, seed, eff
 
 @pytest.mark.parametrize("max_features", [0, 5000])
 def test_concentrations_are_fitted_among_many_features(monkeypatch, max_features):
-    monkeypatch.setattr(selection, "MAX_FACTOR_FEATURES", max_features)
+    monkeypatch.setattr(plan, "MAX_FACTOR_FEATURES", max_features)
     X, y = generate_linear_data(1500, 300)
     X[:, :10] = np.random.default_rng(0).lognormal(-15, 0.8, (1500, 10))
     model = GDLinearRegression().fit(X, y)
@@ -183,7 +183,7 @@ def test_half_seconds_give_one_answer_in_any_row_order(seed):
 
 @pytest.mark.parametrize("store_statistics", ["auto", True])
 def test_rounded_pair_beside_a_real_pair_in_sparse_data(monkeypatch, store_statistics):
-    monkeypatch.setattr(selection, "_MAX_SPARSE_FACTOR_SIZE", 256)
+    monkeypatch.setattr(plan, "_MAX_SPARSE_FACTOR_SIZE", 256)
     a, b, c, noise = np.random.default_rng(0).normal(size=(4, 3000))
     celsius = 15 + 8 * c
     pairs = [a, a + 1e-3 * b, celsius.round(6), (1.8 * celsius + 32).round(6)]

@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Ridge
 
 from sklearn_gdlr import GDLinearRegression
-from sklearn_gdlr._solvers import selection
+from sklearn_gdlr._solvers import plan
 from tests.helpers import (
     assert_fit,
     generate_linear_data,
@@ -23,8 +23,8 @@ from tests.reference import fit_minimum_norm, fit_standardized
 @pytest.fixture
 def matrix_free(monkeypatch):
     """Lower the limits, so that data small enough to check has no factor."""
-    monkeypatch.setattr(selection, "MAX_FACTOR_FEATURES", 0)
-    monkeypatch.setattr(selection, "_MAX_SPARSE_FACTOR_SIZE", 0)
+    monkeypatch.setattr(plan, "MAX_FACTOR_FEATURES", 0)
+    monkeypatch.setattr(plan, "_MAX_SPARSE_FACTOR_SIZE", 0)
 
 
 def generate_sparse_data(m=2000, d=300, seed=0):
@@ -113,7 +113,7 @@ class TestMatrixFree:
 
 
 def test_factor_is_used_if_the_null_space_estimate_does_not_converge(monkeypatch):
-    monkeypatch.setattr(selection, "_MAX_SPARSE_FACTOR_SIZE", 0)
+    monkeypatch.setattr(plan, "_MAX_SPARSE_FACTOR_SIZE", 0)
     X, y = generate_linear_data(400, 260)
     rotation = np.linalg.qr(X[:260])[0]
     X = X * np.logspace(-7, 0, 260) @ rotation

@@ -12,9 +12,9 @@ from scipy import sparse
 from scipy.optimize import nnls
 
 from sklearn_gdlr import GDLinearRegression
+from sklearn_gdlr._data.inputs.validation import validate_input
 from sklearn_gdlr._statistics.computation import compute_statistics
 from sklearn_gdlr._statistics.sufficient import SufficientStatistics
-from sklearn_gdlr._validation import validate_input
 from tests.helpers import (
     SMOOTH_BASES,
     assert_fit,

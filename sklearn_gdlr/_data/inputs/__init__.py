@@ -1,0 +1,1 @@
+"""The input boundary: from what users pass to a `Dataset`."""

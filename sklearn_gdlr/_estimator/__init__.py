@@ -1,0 +1,1 @@
+"""What the estimators share: parameters, fitted state, messages and the stored format."""

@@ -1,0 +1,169 @@
+"""Compute a coefficient table in raw terms from the covariance of a whitened fit."""
+
+import numpy as np
+from scipy import special
+from scipy.linalg import null_space
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
+from sklearn.feature_selection import SelectorMixin
+
+from sklearn_gdlr._estimator.messages import join_names
+from sklearn_gdlr._inference.ols import WhitenedFit
+from sklearn_gdlr._inference.sandwich import RobustCovariance
+from sklearn_gdlr._linalg.array_api import Array, Floats, Mask
+from sklearn_gdlr._linalg.vectors import compute_column_norms
+from sklearn_gdlr._symbolic.expansion import expand_model
+from sklearn_gdlr._symbolic.pipelines import ModelParts
+from sklearn_gdlr.coefficient_table import CoefficientTable
+
+_ROUND_OFF = 1e-9
+_MAX_LISTED_TERMS = 12
+_MIN_EIGENVALUE_RATIO = 1e-13  # below it, a covariance matrix is singular
+
+
+def build_table(
+    parts: ModelParts,
+    fit: WhitenedFit,
+    covariance: RobustCovariance,
+    cov_type: str,
+    level: float,
+) -> CoefficientTable:
+    """Return the table of a fit, in the terms of its equation."""
+    expansion, parameterization = expand_model(parts), fit.parameterization
+    matrix = expansion.matrix.toarray()
+    if not parameterization.bias:
+        matrix[:, -1] = 0.0
+    order = np.roll(np.arange(len(matrix)), 1)[0 if matrix[-1].any() else 1 :]
+    terms = ["intercept", *expansion.name_terms()][len(matrix) - len(order) :]
+    # Each term's coefficient as a linear function of θ, and of the whitened
+    # coefficients.
+    functionals = matrix / np.append(parameterization.x_unit, 1.0)
+    functionals[:, :-1] -= matrix[:, -1:] * parameterization.x_shift
+    whitened = functionals @ fit.basis
+    norm = compute_column_norms(whitened.T)
+    direction = whitened / np.where(norm > 0, norm, 1.0)[:, None]
+    variance = np.maximum(np.vecdot(direction @ covariance.matrix, direction), 0.0)
+    std_error = (norm * np.sqrt(variance) * parameterization.y_unit)[order]
+    coef = (matrix @ expansion.model)[order, 0]
+
+    dependencies = fit.find_dependencies(functionals)[order]
+    notes = _describe_dependencies(terms, dependencies)
+    is_unidentifiable = dependencies.any(axis=1)
+    if is_unidentifiable.any() and fit.has_near_constant_column:
+        notes.append(
+            "A column that is tiny or nearly constant counts as rounding error. "
+            "If it is real, center and rescale it."
+        )
+    if parts.target_transformers:
+        notes.append("The coefficients are in the units of the transformed target.")
+    if covariance.unit_leverage_gram is not None:
+        overlap = np.vecdot(direction @ covariance.unit_leverage_gram, direction)
+        if (is_unknown := (overlap[order] > _ROUND_OFF) & ~is_unidentifiable).any():
+            unit = "cluster" if cov_type == "cluster" else "row"
+            notes.append(
+                f"No {cov_type} standard error, because they depend on a {unit} that "
+                f"has a parameter of its own: {_join_terms(terms, is_unknown)}."
+            )
+            std_error[is_unknown] = np.nan
+    if any(isinstance(step, SelectorMixin) for step in parts.transformers):
+        notes.append("The p-values do not account for the selection of features.")
+    vif = _compute_vif(fit, matrix, whitened)[order]
+    for array in (coef, std_error, vif):
+        array[is_unidentifiable] = np.nan
+
+    t_statistic, df = coef / std_error, covariance.degrees_of_freedom
+    radius = std_error * special.stdtrit(df, (1 + level) / 2)
+    count = fit.observation_count
+    return CoefficientTable(
+        terms,
+        coef,
+        std_error,
+        t_statistic,
+        2 * special.stdtr(df, -np.abs(t_statistic)),
+        coef - radius,
+        coef + radius,
+        vif,
+        int(count) if count % 1 == 0 else count,
+        fit.rank,
+        *_compute_goodness_of_fit(fit, covariance, notes),
+        cov_type,
+        level,
+        notes,
+    )
+
+
+def _join_terms(terms: list[str], is_listed: Array) -> str:
+    return join_names([terms[j] for j in np.flatnonzero(is_listed)], _MAX_LISTED_TERMS)
+
+
+def _describe_dependencies(terms: list[str], dependencies: Mask) -> list[str]:
+    """Return a note for each set of terms that null vectors connect."""
+    # Each full set of dummies involves the intercept, which must not join them.
+    links = csr_array(
+        dependencies & (np.array(terms) != "intercept")[:, None], dtype=int
+    )
+    _, labels = connected_components(links.T @ links, directed=False)
+    notes = []
+    for label in np.unique(labels[dependencies.any(axis=0)]):
+        is_involved = dependencies[:, labels == label].any(axis=1)
+        count = min(np.sum(labels == label), is_involved.sum())
+        notes.append(
+            "Not identifiable, because they are linearly dependent: "
+            f"{_join_terms(terms, is_involved)}. Drop {count if count > 1 else 'one'} "
+            "of them."
+        )
+    return notes
+
+
+def _compute_vif(fit: WhitenedFit, matrix: Floats, whitened: Floats) -> Floats:
+    """Return each term's variance inflation, centered if the others span a constant."""
+    vif, is_nonconstant = np.full(len(matrix), np.nan), matrix[:-1, :-1].any(axis=0)
+    square = matrix[:-1, :-1][:, is_nonconstant]
+    is_square = square.size and len(square) == is_nonconstant.sum()
+    if not (is_square and np.linalg.slogdet(square).sign):
+        return vif
+    parameterization = fit.parameterization
+    rows = np.vstack([fit.centered_features, parameterization.x_mean])
+    rows *= parameterization.x_unit.T
+    raw_rows = np.linalg.solve(square.T, rows.T[is_nonconstant]).T
+    norm = compute_column_norms(whitened[:-1].T)
+    is_centered = np.abs(whitened[:-1] @ fit.ones) <= _ROUND_OFF**0.5 * norm
+    is_centered &= fit.ones @ fit.ones > 1 - _ROUND_OFF
+    raw_rows[-1, is_centered | bool(parameterization.bias)] = 0.0
+    vif[:-1] = (compute_column_norms(raw_rows) * norm) ** 2
+    return vif
+
+
+def _compute_goodness_of_fit(
+    fit: WhitenedFit, covariance: RobustCovariance, notes: list[str]
+) -> tuple[float, float, float, float, float]:
+    """Return R², adjusted R², the residual standard deviation, F and its p-value."""
+    ones = fit.ones
+    has_constant = ones @ ones > 1 - _ROUND_OFF
+    if fit.parameterization.bias:
+        tested = np.eye(fit.rank)[:, :-1]
+    else:
+        tested = null_space(ones[None]) if has_constant else np.eye(fit.rank)
+    effects, count = fit.projection[:, 0] @ tested, tested.shape[1]
+    r2 = 1 - 1 / (1 + effects @ effects / fit.factor.residual_norm[0] ** 2)
+    total_freedom = fit.observation_count - has_constant
+    adjusted = 1 - (1 - r2) * total_freedom / fit.degrees_of_freedom
+
+    f_statistic = np.nan
+    values, vectors = np.linalg.eigh(tested.T @ covariance.matrix @ tested)
+    if count and values[0] > _MIN_EIGENVALUE_RATIO * values[-1]:
+        f_statistic = ((effects @ vectors) ** 2 / values).sum() / count
+    elif count:
+        notes.append(
+            "No F test, because the covariance matrix is singular. There are too few "
+            "clusters for the parameters, or some rows or clusters are fitted exactly."
+        )
+    p_value = special.fdtrc(count, covariance.degrees_of_freedom, f_statistic)
+    residual_std = fit.noise_std[0] * fit.parameterization.y_unit[0]
+    return (
+        float(r2),
+        float(adjusted),
+        float(residual_std),
+        float(f_statistic),
+        float(p_value),
+    )

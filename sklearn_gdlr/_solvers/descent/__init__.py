@@ -1,0 +1,1 @@
+"""The solvers with a learning rate."""

@@ -1,0 +1,1 @@
+"""From a fitted Pipeline to terms in the raw columns, and their text."""
