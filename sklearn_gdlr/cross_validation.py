@@ -273,14 +273,16 @@ n_features)
 
     def _store_best(self, problem: Problem, grids: Grids, errors: Floats) -> None:
         """Choose by `errors`, of shape (n_folds, n_l1, n_l2), and fit on all rows."""
-        if not len(scored := errors[~np.isnan(errors).all(axis=(1, 2))]):
+        scored = errors[~np.isnan(errors).all(axis=(1, 2))]
+        if not len(scored):
             raise ValueError(
                 "No split of cv has weight in both its training and its test rows. "
                 "Sample weights must contain a non-zero number on each side."
             )
         mean = np.hypot.reduce(scored, axis=0)
         i, j = np.argwhere(mean <= np.nanmin(mean) * (1 + _TIE_TOLERANCE))[0]
-        (l1_grid, l2_grid), reference = grids, problem.dataset.device_reference
+        (l1_grid, l2_grid) = grids
+        reference = problem.dataset.device_reference
         if len(l1_grid) > 1:
             path = solve_path(problem, l1_grid, l2_grid[[j]])[:, 0]
         else:

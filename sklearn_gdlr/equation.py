@@ -46,7 +46,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _ROUND_OFF = 1e-12  # relative to the magnitudes that make up a coefficient
-_MIN_DIGITS, _MAX_DIGITS = 6, 17
+_MIN_DIGITS = 6
+_MAX_DIGITS = 17
 _LINEAR_DIGITS = 12  # of a linear equation whose data is unknown
 _MAX_LATEX_TERMS = 200
 
@@ -113,7 +114,8 @@ class Equation:
             dataset = _compute_variables(X, [variables[j] for j in used])
             positions = used
         else:
-            dataset, positions = validate_input(X), list(range(len(self.feature_names)))
+            dataset = validate_input(X)
+            positions = list(range(len(self.feature_names)))
         by_degree = (list(terms) for _, terms in groupby(self.factors, len))
         function = partial(
             _evaluate_partition,
@@ -183,7 +185,8 @@ class Equation:
         """Return the two sides of each target's equation."""
         model = stack_model(self.coef, self.intercept)
         model[np.abs(model) <= self.rounding] = 0.0
-        labels, lines = [variable.label for variable in self._get_variables()], []
+        labels = [variable.label for variable in self._get_variables()]
+        lines = []
         for index, (*coef, intercept) in enumerate(model.T):
             target = self._name_target(index)
             pairs = zip(coef, self.factors, strict=True)
@@ -214,7 +217,8 @@ class Equation:
         return [Variable(*values) for values in self._variables] or list(raw)
 
     def _check_columns(self, X: Any) -> None:
-        labels, names = get_column_labels(X), self.feature_names
+        labels = get_column_labels(X)
+        names = self.feature_names
         is_named = names != [f"x{j}" for j in range(len(names))]
         expected = self._column_labels or (names if is_named else None)
         if labels is not None and expected:
@@ -309,7 +313,8 @@ def _estimate_precision(
     expansion: Expansion, exponents: bytes | None
 ) -> tuple[Floats, int]:
     """Return the round-off of each coefficient, and the digits that the text needs."""
-    magnitude, d = np.abs(expansion.model), len(expansion.model) - 1
+    magnitude = np.abs(expansion.model)
+    d = len(expansion.model) - 1
     if exponents is None or len(exponents) != 4 * (d + magnitude.shape[1]):
         is_linear = all(len(term) == 1 for term in expansion.terms)
         digits = _LINEAR_DIGITS if is_linear else _MAX_DIGITS - 2

@@ -34,7 +34,9 @@ class NonFiniteValueError(ValueError):
 
     def __init__(self, input_name: str, value: float, column: int | None) -> None:
         super().__init__(input_name, value, column)
-        self.input_name, self.value, self.column = input_name, value, column
+        self.input_name = input_name
+        self.value = value
+        self.column = column
         self.column_name: str | None = None
 
     def __str__(self) -> str:

@@ -158,7 +158,8 @@ n_features)
             reporter.report_fit(self.max_iter, get_attributes) as callback,
         ):
             problem = Problem(dataset, fit_intercept=self.fit_intercept)
-            epsilon, l2 = float(self.epsilon), float(self.l2_regularization)
+            epsilon = float(self.epsilon)
+            l2 = float(self.l2_regularization)
             solver = build_newton_solver(problem, epsilon, l2)
             tol = None if self.tol == "auto" else float(self.tol)
             result = run_solver(solver, self.max_iter, tol=tol, callback=callback)
@@ -168,7 +169,8 @@ n_features)
             self.converged_ = result.status is Status.CONVERGED
             self.loss_curve_ = move_to_device(result.losses, dataset.device_reference)
             self._remove_attributes("outliers_", "_has_majority_target")
-            if local := dataset.get_local():
+            local = dataset.get_local()
+            if local:
                 self.outliers_ = _find_outliers(local, solver, epsilon)
                 self._has_majority_target = _has_majority_target(local)
         messages.warn_on_result(self, solver, result)
@@ -187,7 +189,8 @@ def _has_majority_target(dataset: LocalDataset) -> bool:
 def _find_outliers(
     dataset: LocalDataset, solver: NewtonSolver, epsilon: float
 ) -> Array:
-    d, reference = dataset.feature_count, dataset.device_reference
+    d = dataset.feature_count
+    reference = dataset.device_reference
     transform = solver.parameterization.transform.bind_block(d, dataset.X)
 
     def test_block(block: Block) -> Array:

@@ -196,8 +196,10 @@ TransformedTargetRegressor
     )
     quantile = special.stdtrit(fit.degrees_of_freedom, (1 + confidence_level) / 2)
     radius = std * float(quantile)
-    lower, upper = center - radius, center + radius
-    if transformers := parts.target_transformers:
+    lower = center - radius
+    upper = center + radius
+    transformers = parts.target_transformers
+    if transformers:
         lower, upper = _transform_interval(transformers, lower, center, upper)
     if isinstance(lower, np.ndarray) and (
         count := np.sum(np.isnan(lower) | np.isnan(upper))

@@ -76,7 +76,8 @@ def _check_compatible(first: Any, other: Any, index: int) -> None:
         )
     check_is_fitted(other)
     for name in (*first.get_params(), *_COLUMN_ATTRIBUTES):
-        expected, value = getattr(first, name, None), getattr(other, name, None)
+        expected = getattr(first, name, None)
+        value = getattr(other, name, None)
         if name != "random_state" and not _are_equal(expected, value):
             raise ValueError(
                 f"estimators[{index}] has {name.lstrip('_')}={value!r}, but "

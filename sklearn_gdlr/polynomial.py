@@ -127,7 +127,8 @@ n_features)
             self._monomials = self._choose_monomials(dataset.feature_count)
             self.n_output_features_ = _check_output_width(self._monomials, dataset)
             self._device_marker = move_to_device(np.zeros(1), dataset.device_reference)
-            if local := dataset.get_local():
+            local = dataset.get_local()
+            if local:
                 local.check_finite()
         return self
 
@@ -226,7 +227,8 @@ n_features)
             )
         kind: Any = "powers" if self.powers_only else "all"
         if self.interaction_only:
-            kind, high = "interactions", min(high, feature_count)
+            kind = "interactions"
+            high = min(high, feature_count)
         if high > _MAX_DEGREE:
             raise ValueError(
                 f"degree={self.degree} is above the limit of {_MAX_DEGREE:,}. Lower it."
@@ -237,7 +239,8 @@ n_features)
 
 
 def _check_output_width(monomials: Monomials, dataset: Dataset) -> int:
-    width, is_sparse = monomials.count_terms(), dataset.is_sparse
+    width = monomials.count_terms()
+    is_sparse = dataset.is_sparse
     limit = MAX_INDEX if is_sparse else MAX_DENSE_COLUMNS
     if width > limit:
         count = f"{width:,}" if width <= MAX_INDEX else f"more than {MAX_INDEX:,}"
@@ -253,12 +256,14 @@ def _check_output_width(monomials: Monomials, dataset: Dataset) -> int:
 def _expand_partition(
     dataset: LocalDataset, monomials: Monomials, order: Literal["C", "F"], names: Any
 ) -> Array:
-    dtype, degree = get_result_dtype(dataset.X), monomials.max_degree
+    dtype = get_result_dtype(dataset.X)
+    degree = monomials.max_degree
     expand = expand_sparse if dataset.is_sparse else expand_dense
     flags: list[Array] = []  # read together, so that a device synchronizes once
 
     def expand_block(X: Array) -> Array:
-        operations, xp = get_operations(X), get_namespace(X)
+        operations = get_operations(X)
+        xp = get_namespace(X)
         X = operations.map_values(X, lambda a: xp.astype(a, dtype, copy=False))
         safe_limit = (float(xp.finfo(dtype).max) / 2) ** (1 / max(degree, 1))
         flags.append(xp.all(xp.abs(operations.get_stored_values(X)) < safe_limit))

@@ -288,7 +288,8 @@ n_features)
             self, name, start, self.max_iter, state.reset_counts()
         )
         with dataset.limit_blas_threads():
-            self._statistics, self._is_checkpoint = None, False
+            self._statistics = None
+            self._is_checkpoint = False
             if self.half_life or self._should_store_statistics(dataset):
                 self._statistics = self._accumulate_statistics(dataset)
             problem = Problem(
@@ -324,7 +325,8 @@ n_features)
             The fitted estimator.
         """
         reporter = FitReporter(self, "partial_fit", X, y, sample_weight, params)
-        if is_continued := hasattr(self, "coef_"):
+        is_continued = hasattr(self, "coef_")
+        if is_continued:
             self._check_fitted_for(X, "coef_", "partial_fit")
         dataset = validate_input(
             X, y, sample_weight, estimator=self, reset=not is_continued
@@ -344,7 +346,8 @@ n_features)
                 statistics = self._accumulate_statistics(dataset)
             problem = Problem(dataset, statistics, has_all_rows=False)
             self._solve_problem(problem, config, reporter)
-            self._statistics, self._is_checkpoint = statistics, True
+            self._statistics = statistics
+            self._is_checkpoint = True
         return self
 
     @name_columns_in_errors
@@ -385,7 +388,8 @@ n_features)
 
     def _fit_statistics(self, statistics: SufficientStatistics) -> None:
         """Fit again, from merged statistics."""
-        if (name := resolve_solver_name(self)) != "conjugate" or self.half_life:
+        name = resolve_solver_name(self)
+        if name != "conjugate" or self.half_life:
             raise ValueError(
                 "merge_estimators needs the default solver and half_life=None, "
                 f"because its rows have no order. Got solver={name!r} and "
@@ -478,7 +482,8 @@ n_features)
     ) -> None:
         """Add the intercept and the penalty, run a solver, and store its result."""
         dataset = problem.dataset
-        l1, l2 = self.l1_regularization, self.l2_regularization
+        l1 = self.l1_regularization
+        l2 = self.l2_regularization
         regularization = build_regularization(self, l1, l2)
         problem = problem._replace(
             fit_intercept=self.fit_intercept, regularization=regularization

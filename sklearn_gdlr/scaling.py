@@ -165,7 +165,8 @@ n_features)
             float32 for float32 input, and lazy for Dask input.
         """
         dataset = self._validate_for_transform(X, "scale_")
-        offset, scale = move_to_host(self.offset_), move_to_host(self.scale_)
+        offset = move_to_host(self.offset_)
+        scale = move_to_host(self.scale_)
         return _apply_operations({"subtract": offset, "divide": scale}, dataset, X)
 
     @name_columns_in_errors
@@ -186,7 +187,8 @@ n_features)
         check_is_fitted(self, "scale_")
         # A Pipeline passes the unnamed output of `transform` back in.
         dataset = validate_input(X, estimator=self, warn_on_missing_names=False)
-        offset, scale = move_to_host(self.offset_), move_to_host(self.scale_)
+        offset = move_to_host(self.offset_)
+        scale = move_to_host(self.scale_)
         return _apply_operations({"multiply": scale, "add": offset}, dataset, X)
 
     def __sklearn_tags__(self) -> Tags:

@@ -110,7 +110,8 @@ def multiply_design(X: Array, theta: Array) -> Array:
 def multiply_transpose(X: Array, columns: Array) -> Array:
     """Return Xᵀ·columns stacked over their sums: the transpose of `multiply_design`."""
     rows = columns.T
-    xp, product = get_namespace(rows), get_operations(X).multiply_left(rows, X)
+    xp = get_namespace(rows)
+    product = get_operations(X).multiply_left(rows, X)
     sums = rows @ xp.ones_like(columns[:, :1])
     return xp.concat([product, sums], axis=1).T
 
@@ -146,7 +147,8 @@ def check_finite(X: Array, name: str, *, allow_nan: bool = False) -> None:
     """Raise an error that identifies the first column with infinity or NaN."""
     if is_finite(X):
         return
-    operations, xp = get_operations(X), get_namespace(X)
+    operations = get_operations(X)
+    xp = get_namespace(X)
     tests = {np.inf: xp.isinf} if allow_nan else {np.inf: xp.isinf, np.nan: xp.isnan}
     for value, test in tests.items():
         _, found = operations.compute_column_ranges(operations.map_values(X, test))

@@ -10,10 +10,15 @@ from scipy.sparse import issparse
 from sklearn_gdlr._data.dense import ROW_MULTIPLE
 from sklearn_gdlr._linalg.array_api import Array, is_accelerated
 
-_MIN_BLOCK_SIZE, _MAX_BLOCK_SIZE, _BYTES_OF_X_PER_BLOCK_VALUE = 2**17, 2**18, 256
-_MIN_DEVICE_BLOCK_SIZE, _MAX_DEVICE_BLOCK_SIZE, _DEVICE_BLOCK_COUNT = 2**26, 2**28, 8
+_MIN_BLOCK_SIZE = 2**17
+_MAX_BLOCK_SIZE = 2**18
+_BYTES_OF_X_PER_BLOCK_VALUE = 256
+_MIN_DEVICE_BLOCK_SIZE = 2**26
+_MAX_DEVICE_BLOCK_SIZE = 2**28
+_DEVICE_BLOCK_COUNT = 8
 # Up to this size, with a value counted once per 32 features, threads gain nothing.
-_MAX_SINGLE_BLOCK_SIZE, _FEATURES_PER_UNIT_COST = 2**19, 32
+_MAX_SINGLE_BLOCK_SIZE = 2**19
+_FEATURES_PER_UNIT_COST = 32
 
 
 def split_rows(X: Array, extra_columns: int, output_size: int) -> list[slice]:
@@ -23,9 +28,11 @@ def split_rows(X: Array, extra_columns: int, output_size: int) -> list[slice]:
     """
     m, d = X.shape
     if issparse(X):
-        width, cost = X.nnz // max(m, 1) + 1 + extra_columns, 1
+        width = X.nnz // max(m, 1) + 1 + extra_columns
+        cost = 1
     else:
-        width, cost = d + extra_columns, max(d // _FEATURES_PER_UNIT_COST, 1)
+        width = d + extra_columns
+        cost = max(d // _FEATURES_PER_UNIT_COST, 1)
     if m * width * cost <= _MAX_SINGLE_BLOCK_SIZE:
         return [slice(0, m)]
 

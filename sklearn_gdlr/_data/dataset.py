@@ -38,7 +38,8 @@ type Merge[Result] = Callable[[Result, Result], Result]
 type Sums = tuple[Any, ...]
 
 _MAX_OUTPUT_SIZE_PER_THREAD = 2**22
-_MIN_BLAS_LIMITED_SIZE, _MIN_THREADED_FACTOR_SIZE = 2**15, 1024
+_MIN_BLAS_LIMITED_SIZE = 2**15
+_MIN_THREADED_FACTOR_SIZE = 1024
 
 
 def add_sums(a: Sums, b: Sums) -> Sums:
@@ -156,10 +157,12 @@ class LocalDataset(Dataset):
         self.device_reference = X if is_device_array(X) else None
         self.X: Array = X if supports_float64(X) else HostView(X)
         self.is_target_1d = y is not None and y.ndim == 1
-        self.y, self.weight = _convert_to_columns(y), _convert_to_columns(weight)
+        self.y = _convert_to_columns(y)
+        self.weight = _convert_to_columns(weight)
         self.row_count, self.feature_count = X.shape
         self.target_count = 0 if self.y is None else self.y.shape[1]
-        self.is_sparse, self.is_weighted = issparse(X), weight is not None
+        self.is_sparse = issparse(X)
+        self.is_weighted = weight is not None
         self.stored_count = X.nnz if self.is_sparse else prod(X.shape)
         self.use_threads = use_threads and not is_device_array(X)
 
@@ -255,7 +258,8 @@ class LocalDataset(Dataset):
         reference = self.device_reference
         dtype = get_result_dtype(self.X if reference is None else reference)
         if reference is not None:  # its arrays may be immutable
-            xp, parts = get_namespace(reference), []
+            xp = get_namespace(reference)
+            parts = []
             for rows in self.split_rows(scratch_columns):
                 groups = [move_to_device(g, reference) for g in compute_groups(rows)]
                 part = xp.concat(groups, axis=1) if groups[1:] else groups[0]

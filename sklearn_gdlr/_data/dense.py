@@ -21,8 +21,10 @@ ROW_MULTIPLE = 256
 """Blocks with a multiple of this many rows fold and tile without remainder."""
 
 _FOLDED_ROW_LENGTH = 4096  # beyond it, NumPy's overhead per row is negligible
-_MIN_TILED_ROW_COUNT, _MAX_TILED_OUTPUT_SIZE = 4 * ROW_MULTIPLE, 1024
-_MAX_NARROW_COLUMNS, _NARROW_FOLD = 5, 4
+_MIN_TILED_ROW_COUNT = 4 * ROW_MULTIPLE
+_MAX_TILED_OUTPUT_SIZE = 1024
+_MAX_NARROW_COLUMNS = 5
+_NARROW_FOLD = 4
 
 
 def cast_to_float64(X: Array) -> Array:
@@ -67,7 +69,8 @@ def append_column(X: Array, value: float, order: Literal["C", "F"] = "C") -> Arr
         xp = get_namespace(X)
         return xp.concat([X, xp.full_like(X[:, :1], value)], axis=1)
     result = np.empty((len(X), X.shape[1] + 1), order=order)
-    result[:, :-1], result[:, -1] = X, value
+    result[:, :-1] = X
+    result[:, -1] = value
     return result
 
 
@@ -75,7 +78,8 @@ def combine_columns(operation: str, X: Array, values: Array) -> Array:
     if is_device_array(X):
         function = getattr(get_namespace(X), operation)
         return function(cast_to_float64(X), move_to_device(values, X))
-    function, fold = getattr(np, operation), _count_folded_rows(X)
+    function = getattr(np, operation)
+    fold = _count_folded_rows(X)
     if fold == 1:
         return function(X, values)
     repeated = values[None].repeat(fold, axis=0).ravel()
@@ -91,14 +95,16 @@ def scale_rows(X: Array, factors: Array) -> Array:
 
 
 def compute_gram(X: Array) -> Array:
-    if (d := X.shape[1]) == 1 or not _is_tall_host_array(X):
+    d = X.shape[1]
+    if d == 1 or not _is_tall_host_array(X):
         return _multiply_matrices(X.T, X)
     if has_small_matrix_kernels():
         return _compute_tiled_gram(X)
     if d > _MAX_NARROW_COLUMNS:
         return _multiply_matrices(X.T, X)
     # BLAS's kernels need more columns than this, so join rows or take one column.
-    if (fold := min(_count_folded_rows(X), _NARROW_FOLD)) == 1:
+    fold = min(_count_folded_rows(X), _NARROW_FOLD)
+    if fold == 1:
         return np.array([_multiply_matrices(column, X) for column in X.T])
     folded = X.reshape(-1, fold * d)
     return np.dot(folded.T, folded).reshape(fold, d, fold, d).trace(axis1=0, axis2=2)
@@ -128,8 +134,10 @@ def compute_squared_row_norms(X: Array) -> Array:
 
 
 def compute_column_ranges(X: Array) -> tuple[Floats, Floats]:
-    xp, X = get_namespace(X), cast_to_float64(X)
-    low, high = _reduce_columns(xp.min, X), _reduce_columns(xp.max, X)
+    xp = get_namespace(X)
+    X = cast_to_float64(X)
+    low = _reduce_columns(xp.min, X)
+    high = _reduce_columns(xp.max, X)
     if np.isnan(low).any():
         low = _reduce_columns(xp.min, xp.where(xp.isnan(X), xp.inf, X))
         high = _reduce_columns(xp.max, xp.where(xp.isnan(X), -xp.inf, X))

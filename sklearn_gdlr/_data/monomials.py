@@ -112,7 +112,8 @@ def expand_sparse(X: csr_array, monomials: Monomials) -> csr_array:
 
     def expand_group(rows: Indices, group: Monomials, width: int) -> None:
         entries = X.indptr[rows] + np.arange(group.feature_count)[:, None]
-        values, features = X.data[entries], X.indices[entries]
+        values = X.data[entries]
+        features = X.indices[entries]
         products = _combine_features(group, lambda _: values, "multiply", bias=1)
         columns = _combine_features(
             group, lambda p: offsets[p - 1][features], "add", bias=0
@@ -155,7 +156,8 @@ def _extend_terms(
     suffixes: Array, features: Array, lengths: Indices, combine: Callable[..., Array]
 ) -> Array:
     """Combine each feature with the last `lengths` suffixes."""
-    count, ends = suffixes.shape[0], np.cumsum(lengths)
+    count = suffixes.shape[0]
+    ends = np.cumsum(lengths)
     if is_device_array(suffixes):  # two gathers launch fewer kernels than a loop
         indices = np.arange(lengths.sum()) + np.repeat(count - ends, lengths)
         leading = dense.take_rows(features, np.repeat(np.arange(len(lengths)), lengths))

@@ -13,15 +13,18 @@ def stack_model(coef: Array, intercept: Array) -> Floats:
     """Return w over b, with a column for each target."""
     coefficients = np.atleast_2d(move_to_host(coef)).T
     model = np.empty((len(coefficients) + 1, coefficients.shape[1]))
-    model[:-1], model[-1] = coefficients, move_to_host(intercept)
+    model[:-1] = coefficients
+    model[-1] = move_to_host(intercept)
     return model
 
 
 def unstack_model(models: Floats, *, is_target_1d: bool) -> tuple[Floats, Floats]:
     """Return `coef` and `intercept` of a model, or of a stack of models."""
-    coef, intercept = models[..., :-1, :].mT, models[..., -1, :]
+    coef = models[..., :-1, :].mT
+    intercept = models[..., -1, :]
     if is_target_1d:
-        coef, intercept = coef[..., 0, :], intercept[..., 0]
+        coef = coef[..., 0, :]
+        intercept = intercept[..., 0]
     return coef.copy(), intercept.copy()[()]
 
 

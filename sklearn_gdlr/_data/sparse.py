@@ -9,7 +9,8 @@ from sklearn_gdlr._data import dense
 from sklearn_gdlr._linalg.array_api import Array, Floats, Indices
 
 _MAX_SPARSE_GRAM_DENSITY = 0.06
-_MAX_PAIRWISE_ROW_LENGTH, _PAIRWISE_BATCH_SIZE = 64, 2**17
+_MAX_PAIRWISE_ROW_LENGTH = 64
+_PAIRWISE_BATCH_SIZE = 2**17
 
 
 def convert_to_canonical(X: csr_array) -> csr_array:
@@ -74,11 +75,13 @@ def combine_columns(operation: str, X: csr_array, values: Floats) -> csr_array:
 
 
 def shift_columns(X: csr_array, shift: Floats) -> csr_array:
-    row_count, columns = X.shape[0], np.flatnonzero(shift).astype(X.indices.dtype)
+    row_count = X.shape[0]
+    columns = np.flatnonzero(shift).astype(X.indices.dtype)
     indptr = np.arange(row_count + 1) * len(columns)
     if indptr[-1] < 2**31:  # otherwise SciPy converts the indices of X to int64
         indptr = indptr.astype(X.indptr.dtype)
-    values, indices = np.tile(shift[columns], row_count), np.tile(columns, row_count)
+    values = np.tile(shift[columns], row_count)
+    indices = np.tile(columns, row_count)
     return cast_to_float64(X) - csr_array((values, indices, indptr), shape=X.shape)
 
 
@@ -114,9 +117,11 @@ def compute_squared_row_norms(X: csr_array) -> Floats:
 def compute_column_ranges(X: csr_array) -> tuple[Floats, Floats]:
     X = convert_to_canonical(cast_to_float64(X))
     has_zeros = np.bincount(X.indices, minlength=X.shape[1]) < X.shape[0]
-    low, high = np.where(has_zeros, 0.0, np.inf), np.where(has_zeros, 0.0, -np.inf)
+    low = np.where(has_zeros, 0.0, np.inf)
+    high = np.where(has_zeros, 0.0, -np.inf)
     is_present = ~np.isnan(X.data)
-    columns, values = X.indices[is_present].astype(np.intp), X.data[is_present]
+    columns = X.indices[is_present].astype(np.intp)
+    values = X.data[is_present]
     np.minimum.at(low, columns, values)
     np.maximum.at(high, columns, values)
     return low, high
@@ -133,14 +138,16 @@ def _sum_entry_pairs(X: csr_array) -> Floats:
     This reads the rows in order. SciPy's product accesses them at random, which is
     slow when they are short, as one-hot rows are.
     """
-    d, lengths = X.shape[1], np.diff(X.indptr)
+    d = X.shape[1]
+    lengths = np.diff(X.indptr)
     total = np.zeros(d * d)
     for length in np.flatnonzero(np.bincount(lengths[lengths > 1])).tolist():
         starts = X.indptr[:-1][lengths == length]
         batch_count = len(starts) * length // _PAIRWISE_BATCH_SIZE + 1
         for batch in np.array_split(starts, batch_count):
             entries = batch + np.arange(length)[:, None]
-            columns, values = X.indices[entries].astype(np.intp), X.data[entries]
+            columns = X.indices[entries].astype(np.intp)
+            values = X.data[entries]
             for first in range(length - 1):
                 indices = columns[first] * d + columns[first + 1 :]
                 products = values[first] * values[first + 1 :]

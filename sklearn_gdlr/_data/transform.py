@@ -19,7 +19,8 @@ class ColumnTransform(NamedTuple):
 
     def bind_columns(self, columns: slice, reference: Array = None) -> BoundTransform:
         """Prepare the transform of some columns for blocks on `reference`'s device."""
-        shift, unit = self.shift[columns], self.unit[columns]
+        shift = self.shift[columns]
+        unit = self.unit[columns]
         return BoundTransform(
             move_to_device(shift / unit, reference) if shift.any() else None,
             move_to_device(unit, reference) if (unit != 1).any() else None,

@@ -17,7 +17,9 @@ class DataFrameView:
     """A numeric frame that stores its columns separately, indexed like a 2-D array."""
 
     def __init__(self, frame: nw.DataFrame[Any], dtype: np.dtype[Any]) -> None:
-        self.shape, self.dtype, self._frame = frame.shape, dtype, frame
+        self.shape = frame.shape
+        self.dtype = dtype
+        self._frame = frame
         # pandas is slow to slice rows, but exposes its columns without a copy.
         self._columns = None
         if frame.implementation.is_pandas():
@@ -37,7 +39,9 @@ class HostView:
     """An array on a device without float64, whose blocks are computed on the host."""
 
     def __init__(self, array: Array) -> None:
-        self.shape, self.dtype, self._array = array.shape, np.dtype(np.float32), array
+        self.shape = array.shape
+        self.dtype = np.dtype(np.float32)
+        self._array = array
 
     def __getitem__(self, key: Key) -> Array:
         rows, columns = key

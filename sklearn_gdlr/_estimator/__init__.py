@@ -1,1 +1,1 @@
-"""What the estimators share: parameters, fitted state, messages and the stored format."""
+"""What the estimators share: parameters, state, messages and the stored format."""

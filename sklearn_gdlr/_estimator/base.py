@@ -114,7 +114,8 @@ class BaseGDEstimator(CallbackSupportMixin, AutoRequestMixin, BaseEstimator):
         return validate_input(X, estimator=self)
 
     def _check_lazy_output(self) -> None:
-        if (container := get_output_config("transform", self)["dense"]) != "default":
+        container = get_output_config("transform", self)["dense"]
+        if container != "default":
             raise ValueError(
                 f"set_output(transform={container!r}) would load the whole Dask "
                 "collection into memory. Use set_output(transform='default'), or call "

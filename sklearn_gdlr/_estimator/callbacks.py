@@ -90,7 +90,8 @@ class FitReporter:
     def advance_bar(self, description: str) -> None:
         """Advance the progress bar, if there is one."""
         if self._bar:
-            if is_due := monotonic() > self._refreshed_at + _REFRESH_INTERVAL:
+            is_due = monotonic() > self._refreshed_at + _REFRESH_INTERVAL
+            if is_due:
                 self._refreshed_at: float = monotonic()
             self._bar.update(
                 self._bar.task_ids[0],

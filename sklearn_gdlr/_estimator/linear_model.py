@@ -138,8 +138,10 @@ def validate_model(
     dataset: Dataset, coef: Any, intercept: Any, names: tuple[str, str]
 ) -> Floats:
     """Stack the parameters that a user gave, under `names`, for this dataset."""
-    d, k = dataset.feature_count, dataset.target_count
-    coef, intercept = move_to_host(coef), move_to_host(intercept)
+    d = dataset.feature_count
+    k = dataset.target_count
+    coef = move_to_host(coef)
+    intercept = move_to_host(intercept)
     if np.atleast_2d(coef).shape != (k, d):
         raise ValueError(
             f"{names[0]} has shape {coef.shape}, but {d} feature(s) and {k} target(s) "
@@ -164,7 +166,8 @@ def _compute_r2(dataset: Dataset, model: Floats) -> float:
     kernel = partial(_compute_error_moments, model=model)
     moments = dataset.reduce_blocks(kernel, Moments.merge_moments)
     check_total_weight(moments)
-    error, std = np.hypot(moments.mean[:k], moments.std[:k]), moments.std[k:]
+    error = np.hypot(moments.mean[:k], moments.std[:k])
+    std = moments.std[k:]
     # As in scikit-learn, a constant y scores 1 if it is predicted exactly, and else 0.
     return float(np.where(std > 0, 1 - (error / std) ** 2, error == 0).mean())
 

@@ -80,7 +80,8 @@ def warn_on_slow_stream(estimator: Any, solver: LearningRateSolver) -> bool:
 
 def is_badly_scaled(low: Floats, high: Floats) -> Mask:
     """Apply the rule of `needs_scaling` to ranges. A small constant is harmless."""
-    span, distance_to_zero = high - low, np.maximum(low, -high)
+    span = high - low
+    distance_to_zero = np.maximum(low, -high)
     is_too_large = np.maximum(-low, high) > 10
     return is_too_large | (span > 0) & ((span < 0.1) | (distance_to_zero > 3 * span))
 
@@ -151,7 +152,8 @@ def _explain_ambiguous_rank(
 
 def join_names(names: Sequence[str], max_count: int) -> str:
     """Return the first `max_count` names, and how many more there are."""
-    listed, remainder = ", ".join(names[:max_count]), len(names) - max_count
+    listed = ", ".join(names[:max_count])
+    remainder = len(names) - max_count
     return f"{listed} and {remainder} more" if remainder > 0 else listed
 
 

@@ -20,7 +20,8 @@ PENALTY_CONSTRAINTS: dict[str, list[Any]] = {
 
 def resolve_solver_name(estimator: Any) -> str:
     """Return `solver`, with "auto" resolved."""
-    name, has_rate = estimator.solver, estimator.learning_rate != "auto"
+    name = estimator.solver
+    has_rate = estimator.learning_rate != "auto"
     if name == "auto":
         if estimator.momentum is not None and estimator.batch_size is not None:
             raise ValueError(
@@ -64,7 +65,8 @@ def build_regularization(estimator: Any, l1: float, l2: float) -> Regularization
         scale = 1.0
     elif not isinstance(scale, str):
         scale = _expand_to_columns(estimator, scale, "penalty_scale", default=1.0)
-        if not (is_valid := (scale >= 0) & (scale < np.inf)).all():
+        is_valid = (scale >= 0) & (scale < np.inf)
+        if not is_valid.all():
             column = is_valid.argmin()
             raise ValueError(
                 f"penalty_scale is {scale[column]} for the column "
@@ -98,7 +100,8 @@ def _resolve_bounds(estimator: Any) -> tuple[Floats, Floats] | None:
     upper = _expand_to_columns(estimator, given[1], "coef_bounds", default=np.inf)
     if estimator.positive:
         lower = np.maximum(lower, 0.0)
-    if not (is_valid := (lower <= upper) & (lower < np.inf) & (upper > -np.inf)).all():
+    is_valid = (lower <= upper) & (lower < np.inf) & (upper > -np.inf)
+    if not is_valid.all():
         column = is_valid.argmin()
         condition = " with positive=True" if estimator.positive else ""
         raise ValueError(
@@ -122,7 +125,8 @@ def _expand_to_columns(
         if hasattr(estimator, "_column_labels"):
             names = estimator._column_labels
         by_name = {str(name): value for name, value in values.items()}
-        if unknown := sorted(by_name.keys() - set(names)):
+        unknown = sorted(by_name.keys() - set(names))
+        if unknown:
             raise ValueError(
                 f"{parameter} names the unknown columns {unknown}. X has the columns "
                 f"{names[:20]}. In a Pipeline, names need "

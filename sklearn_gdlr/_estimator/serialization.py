@@ -84,7 +84,8 @@ def _migrate_format_1(state: State) -> State:
     if "_moments" in state:
         state["_moments"] = moments = dict(state["_moments"])
         moments["std"] = moments.pop("spread")
-    if terms := state.pop("_terms", None):
+    terms = state.pop("_terms", None)
+    if terms:
         state["_monomials"] = {
             "feature_count": terms["n_features"],
             "min_degree": terms["low"],
@@ -106,7 +107,8 @@ def _migrate_format_1(state: State) -> State:
     for name, solver in (("momentum", "momentum"), ("batch_size", "minibatch")):
         if state["solver"] != solver:
             state[name] = None
-    if stream := state.pop("_stream", None):
+    stream = state.pop("_stream", None)
+    if stream:
         state["_solver_state"] = {
             "iteration_count": stream["n_iter"],
             "row_count": stream["weight"]

@@ -71,8 +71,10 @@ class WhitenedFit:
         self.parameterization = parameterization = objective.parameterization
         self._is_tiny = decision.is_tiny
         self.centered_features = objective.X[:-1, :-1]
-        self.factor, d = decision.factor, len(parameterization.x_mean)
-        pivots, bias = self.factor.pivots, int(parameterization.bias)
+        self.factor = decision.factor
+        d = len(parameterization.x_mean)
+        pivots = self.factor.pivots
+        bias = int(parameterization.bias)
         self._mean = bias * parameterization.x_mean
         self.rank = len(pivots) + bias
         self.degrees_of_freedom = self.observation_count - self.rank
@@ -134,7 +136,8 @@ class WhitenedFit:
         return dataset.map_partitions(function, len(self.noise_std))
 
     def _check_optimum(self, objective: FactoredObjective, regressor: Any) -> None:
-        parameterization, w = self.parameterization, self.theta[:-1]
+        parameterization = self.parameterization
+        w = self.theta[:-1]
         centered_error = self.factor.features @ w - self.factor.targets
         mean_error = objective.X[-1] @ self.theta - objective.y[-1]
         distance = np.hypot(
@@ -155,7 +158,8 @@ class WhitenedFit:
 
     def _find_null_space(self, dropped_norm: Floats) -> None:
         """Store a standardized null vector for each column that is not a pivot."""
-        rounding, pivots = self._rounding, self.factor.pivots
+        rounding = self._rounding
+        pivots = self.factor.pivots
         non_pivots = np.delete(np.arange(len(rounding.norm)), pivots)
         is_constant = self._is_tiny | (rounding.norm == 0)
         is_large = rounding.magnitude * rounding.unit > _MIN_CONSTANT_MAGNITUDE
@@ -211,7 +215,8 @@ def _compute_partition_std(
 
     def compute_block_variance(X: Array) -> Array:
         product = multiply_design(bound.transform_columns(X), matrix)
-        xp, whitened = get_namespace(product), product[:, :rank]
+        xp = get_namespace(product)
+        whitened = product[:, :rank]
         variance = xp.vecdot(whitened, whitened)
         is_outside = xp.any(xp.abs(product[:, rank:]) > _MAX_ROW_NULL_COMPONENT, axis=1)
         return xp.where(is_outside, xp.nan, variance)[:, None]
@@ -220,7 +225,8 @@ def _compute_partition_std(
         variance = dataset.map_blocks(
             compute_block_variance, 1, scratch_columns=matrix.shape[1]
         )
-        xp, noise = get_namespace(variance), noise_variance
+        xp = get_namespace(variance)
+        noise = noise_variance
         if noise and dataset.weight is not None:
             noise = noise / move_to_device(cast_to_float64(dataset.weight), variance)
         std = xp.sqrt(variance + noise) * move_to_device(scale, variance)

@@ -57,7 +57,8 @@ def estimate_clustered(
 
     _, sums = dataset.reduce_partitions(sum_partition, merge)
     sums = sums[sums[:, -1] > 0]
-    if (count := len(sums)) < 2:
+    count = len(sums)
+    if count < 2:
         raise ValueError(
             f"cov_type='cluster' needs at least 2 clusters in groups. Got {count}."
         )
@@ -98,7 +99,8 @@ def estimate_hac(
             _sum_bartlett_products(s, max_lag)
             for s in (np.concatenate([a[2], b[1]]), a[2], b[1])
         )
-        head, tail = np.concatenate([a[1], b[1]]), np.concatenate([a[2], b[2]])
+        head = np.concatenate([a[1], b[1]])
+        tail = np.concatenate([a[2], b[2]])
         return (
             a[0] + b[0] + (joined - left - right),
             head[:max_lag],
@@ -145,7 +147,8 @@ def _sum_clusters(block: Block, codes: Indices, fit: WhitenedFit) -> ClusterSums
         codes = codes[move_to_host(block.weight)[:, 0] > 0]
     whitened, residual, weight = _whiten_block(block, fit)
     unique, inverse = np.unique(codes, return_inverse=True)
-    indptr, shape = np.arange(len(codes) + 1), (len(unique), len(codes))
+    indptr = np.arange(len(codes) + 1)
+    shape = (len(unique), len(codes))
     indicator = csc_array((weight[:, 0], inverse, indptr), shape=shape)
     columns = np.hstack([residual * whitened, whitened, np.ones_like(weight)])
     return unique, indicator @ columns
@@ -158,7 +161,8 @@ def _merge_cluster_sums(
     codes, sums = a
     if len(codes) < cluster_count:
         sums = np.zeros((cluster_count, sums.shape[1]))
-        sums[codes], codes = a[1], np.arange(cluster_count)
+        sums[codes] = a[1]
+        codes = np.arange(cluster_count)
     sums[b[0]] += b[1]
     return codes, sums
 

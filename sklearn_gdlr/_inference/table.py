@@ -29,7 +29,8 @@ def build_table(
     level: float,
 ) -> CoefficientTable:
     """Return the table of a fit, in the terms of its equation."""
-    expansion, parameterization = expand_model(parts), fit.parameterization
+    expansion = expand_model(parts)
+    parameterization = fit.parameterization
     matrix = expansion.matrix.toarray()
     if not parameterization.bias:
         matrix[:, -1] = 0.0
@@ -58,7 +59,8 @@ def build_table(
         notes.append("The coefficients are in the units of the transformed target.")
     if covariance.unit_leverage_gram is not None:
         overlap = np.vecdot(direction @ covariance.unit_leverage_gram, direction)
-        if (is_unknown := (overlap[order] > _ROUND_OFF) & ~is_unidentifiable).any():
+        is_unknown = (overlap[order] > _ROUND_OFF) & ~is_unidentifiable
+        if is_unknown.any():
             unit = "cluster" if cov_type == "cluster" else "row"
             notes.append(
                 f"No {cov_type} standard error, because they depend on a {unit} that "
@@ -71,7 +73,8 @@ def build_table(
     for array in (coef, std_error, vif):
         array[is_unidentifiable] = np.nan
 
-    t_statistic, df = coef / std_error, covariance.degrees_of_freedom
+    t_statistic = coef / std_error
+    df = covariance.degrees_of_freedom
     radius = std_error * special.stdtrit(df, (1 + level) / 2)
     count = fit.observation_count
     return CoefficientTable(
@@ -117,7 +120,8 @@ def _describe_dependencies(terms: list[str], dependencies: Mask) -> list[str]:
 
 def _compute_vif(fit: WhitenedFit, matrix: Floats, whitened: Floats) -> Floats:
     """Return each term's variance inflation, centered if the others span a constant."""
-    vif, is_nonconstant = np.full(len(matrix), np.nan), matrix[:-1, :-1].any(axis=0)
+    vif = np.full(len(matrix), np.nan)
+    is_nonconstant = matrix[:-1, :-1].any(axis=0)
     square = matrix[:-1, :-1][:, is_nonconstant]
     is_square = square.size and len(square) == is_nonconstant.sum()
     if not (is_square and np.linalg.slogdet(square).sign):
@@ -144,7 +148,8 @@ def _compute_goodness_of_fit(
         tested = np.eye(fit.rank)[:, :-1]
     else:
         tested = null_space(ones[None]) if has_constant else np.eye(fit.rank)
-    effects, count = fit.projection[:, 0] @ tested, tested.shape[1]
+    effects = fit.projection[:, 0] @ tested
+    count = tested.shape[1]
     r2 = 1 - 1 / (1 + effects @ effects / fit.factor.residual_norm[0] ** 2)
     total_freedom = fit.observation_count - has_constant
     adjusted = 1 - (1 - r2) * total_freedom / fit.degrees_of_freedom

@@ -62,7 +62,8 @@ def factor_qr(
         *_, pivots = qr(
             standardized[order], mode="raw", pivoting=True, check_finite=False
         )
-        matrix, columns = matrix[order], columns[pivots]
+        matrix = matrix[order]
+        columns = columns[pivots]
     return factor_columns(matrix, feature_count, columns)
 
 
@@ -89,7 +90,8 @@ def factor_columns(matrix: Floats, feature_count: int, columns: Indices) -> RFac
         "dormqr", "L", "T", packed[:, :rank], tau, matrix.T[others].T, workspace
     )
     rows = np.empty((rank, matrix.shape[1]))
-    rows[:, columns], rows[:, others] = np.triu(packed[:rank]), rotated[:rank]
+    rows[:, columns] = np.triu(packed[:rank])
+    rows[:, others] = rotated[:rank]
     return RFactor(
         rows[:, :feature_count],
         rows[:, feature_count:],

@@ -27,7 +27,9 @@ class MinimumNormProjector:
         # Columns may differ in scale by any factor. LU gives a well-conditioned
         # basis and, unlike QR, never mixes unrelated columns.
         order, lower, _ = lu(basis, p_indices=True, check_finite=False)
-        self._basis, self._unit, self._is_row_space = lower[order], unit, is_row_space
+        self._basis = lower[order]
+        self._unit = unit
+        self._is_row_space = is_row_space
         self._gram = cho_factor(lower.T @ lower, check_finite=False)
         self.is_preferred_pivot = (order < basis.shape[1]) == is_row_space
 
@@ -58,7 +60,8 @@ def build_projector(
 
     `norm` holds the column norms of the factor.
     """
-    pivots, rank = decision.factor.pivots, len(decision.factor.pivots)
+    pivots = decision.factor.pivots
+    rank = len(decision.factor.pivots)
     standardized = divide_or_zero(decision.factor.features, norm)
     scale = np.where(norm > 0, norm, 1.0)[:, None] * unit
     dropped = divide_or_zero(decision.dropped_norm, norm)
@@ -66,7 +69,8 @@ def build_projector(
     def build_from_pivots(
         rows: Floats, columns: Indices, inverse: Floats
     ) -> MinimumNormProjector:
-        first, rest = columns[:rank], columns[rank:]
+        first = columns[:rank]
+        rest = columns[rank:]
         weights = _express_in_pivots(
             rows[:, first], inverse, rows[:, rest], dropped[rest]
         )

@@ -60,7 +60,8 @@ class RankDecision(NamedTuple):
 
 def decide_rank(factor: RFactor, rounding: RoundingModel) -> RankDecision:
     """Remove the directions of `factor` that are taken for rounding error."""
-    features, d = factor.features, len(rounding.norm)
+    features = factor.features
+    d = len(rounding.norm)
     is_tiny = rounding.find_tiny_columns(lambda j: features[:, j] @ features)
     is_tiny |= rounding.relative_error == 1
     inverse = _invert_resolved_part(factor, rounding)
@@ -167,7 +168,8 @@ def _test_effects(
 
 def _project_on_columns(factor: RFactor, kept: Indices) -> tuple[RFactor, Floats]:
     """Project X on the `kept` columns. Also return each column's residual norm."""
-    rank, d = len(kept), factor.features.shape[1]
+    rank = len(kept)
+    d = factor.features.shape[1]
     if not np.array_equal(kept, factor.pivots[:rank]):
         order = np.concatenate([kept, np.setdiff1d(factor.pivots, kept)])
         reordered = factor_columns(factor.matrix, d, order)

@@ -25,7 +25,8 @@ type Split = tuple[Indices, Indices]
 type Statistics = SufficientStatistics | None  # None without rows
 
 _MAX_GROUP_COUNT = 64  # with more, merging them costs more than reading rows again
-_MIN_COPY_SIZE, _COPIES_PER_DATASET = 2**18, 32
+_MIN_COPY_SIZE = 2**18
+_COPIES_PER_DATASET = 32
 
 
 def compute_kfold_statistics(
@@ -108,7 +109,8 @@ def _merge_groups(
         # Splitting at the highest differing bit lets the folds share subtrees.
         bit = (indices[0] ^ indices[-1]).bit_length() - 1
         middle = np.searchsorted(indices, indices[-1] >> bit << bit)
-        first, second = indices[:middle], indices[middle:]
+        first = indices[:middle]
+        second = indices[middle:]
         return _merge_pair(merge_subset(first), merge_subset(second))
 
     def merge_mask(mask: Mask) -> Statistics:
@@ -124,7 +126,8 @@ def _merge_pair(a: Statistics, b: Statistics) -> Statistics:
 
 def _compute_row_statistics(dataset: LocalDataset, rows: Rows) -> Statistics:
     """Return the statistics of the partition's `rows`, copying a few at a time."""
-    offset, d = dataset.row_offset, dataset.feature_count
+    offset = dataset.row_offset
+    d = dataset.feature_count
     find_index = partial(bisect_left, rows)
     rows = rows[find_index(offset) : find_index(offset + dataset.row_count)]
     size = max(_MIN_COPY_SIZE // d, 20 * d, dataset.row_count // _COPIES_PER_DATASET)

@@ -20,7 +20,10 @@ from sklearn_gdlr._solvers.direct.inverse_hessian import invert_hessian
 from sklearn_gdlr._solvers.direct.reduction import reduce_problem
 from sklearn_gdlr._statistics.moments import compute_moments
 
-_MIN_L1_COUNT, _MIN_L2_COUNT, _MAX_COUNT, _COUNT_PER_DECADE = 100, 50, 200, 4
+_MIN_L1_COUNT = 100
+_MIN_L2_COUNT = 50
+_MAX_COUNT = 200
+_COUNT_PER_DECADE = 4
 _GRID_PADDING = 1e3  # between the scales of the data and the ends of a grid
 _MIN_NOISE = 1e-6  # relative to the standard deviation of y
 _MAX_DOMINANCE = 30  # the part of _GRID_PADDING that a few columns may use up
@@ -49,7 +52,8 @@ def compute_grids(problem: Problem) -> tuple[Floats, Floats, RankAmbiguity]:
     statistics = problem.statistics
     columns = statistics or compute_moments(problem.dataset)
     parameterization = Parameterization(problem, columns)
-    weight, y_unit = parameterization.total_weight, parameterization.y_unit
+    weight = parameterization.total_weight
+    y_unit = parameterization.y_unit
     # Sizes are in the units of the penalized coefficients, penalty_scale·w.
     std = parameterization.user_std[: problem.dataset.feature_count]
     user_scale = np.broadcast_to(problem.regularization.get_scale(std), len(std))

@@ -107,13 +107,15 @@ def _compute_min_nonzero_target(block: Block) -> float:
 def _sum_derivatives(
     block: Block, theta: Array, scale: float, epsilon: float, total_weight: float
 ) -> Sums:
-    xp, weight = get_namespace(theta), block.normalize_weight(total_weight)
+    xp = get_namespace(theta)
+    weight = block.normalize_weight(total_weight)
     z = (multiply_design(block.X, theta) - block.y) / scale
     bound = xp.asarray(epsilon, dtype=z.dtype, device=z.device)
     clipped = xp.minimum(xp.maximum(z, -bound), bound)
     inlier_weight = xp.astype(clipped == z, z.dtype) * weight
     derivatives = xp.concat([(clipped * weight).T, (clipped * inlier_weight).T], axis=0)
-    cost, square = derivatives[0, :] @ (z - clipped / 2), derivatives[1, :] @ clipped
+    cost = derivatives[0, :] @ (z - clipped / 2)
+    square = derivatives[1, :] @ clipped
     sums = xp.stack([cost[0], xp.sum(inlier_weight), square[0]])
     return sums, multiply_transpose(block.X, derivatives.T)
 

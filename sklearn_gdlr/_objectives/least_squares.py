@@ -69,7 +69,8 @@ class Objective(ABC):
 
         start = np.random.default_rng(0).standard_normal(size)
         # ARPACK's convergence test is relative only for eigenvalues near 1.
-        if not (unit := float(np.abs(multiply_vector(start)).max())):
+        unit = float(np.abs(multiply_vector(start)).max())
+        if not unit:
             return 0.0
         hessian = LinearOperator(
             (size, size), partial(multiply_vector, unit=unit), dtype=float
@@ -93,7 +94,8 @@ class FactoredObjective(Objective):
         features, targets, _, residual_norm = statistics.factor
         self.X = np.zeros((len(features) + 1, features.shape[1] + 1))
         np.divide(features, parameterization.x_unit.T, out=self.X[:-1, :-1])
-        self.X[-1, :-1], self.X[-1, -1] = parameterization.x_mean, parameterization.bias
+        self.X[-1, :-1] = parameterization.x_mean
+        self.X[-1, -1] = parameterization.bias
         unit = parameterization.y_unit
         self.y = np.concatenate([targets / unit, parameterization.y_mean[None]])
         self.residual_norm = residual_norm / unit
@@ -147,7 +149,8 @@ class CachedObjective(Objective):
         _, cost, gradient = self._get_evaluation(theta)
         curvature, product = self.multiply_hessian(direction)
         step = divide_or_zero(-dot_columns(gradient, direction), curvature)
-        theta, cost = theta + step * direction, cost - step**2 * curvature / 2
+        theta = theta + step * direction
+        cost = cost - step**2 * curvature / 2
         if (cost >= _MIN_UPDATED_COST * self._computed_cost).all():
             self._latest = Evaluation(theta, cost, gradient + step * product)
         return theta, product
@@ -176,7 +179,8 @@ class MatrixFreeObjective(CachedObjective):
         approximate_hessian: Callable[[Floats], tuple[Floats, Floats]] | None = None,
     ) -> None:
         super().__init__(parameterization)
-        self._dataset, self._approximate_hessian = dataset, approximate_hessian
+        self._dataset = dataset
+        self._approximate_hessian = approximate_hessian
         self._is_homogeneous = is_homogeneous
         self._is_fitted = np.ones((dataset.feature_count + 1, 1))
         self._is_fitted[-1] = parameterization.bias

@@ -38,14 +38,16 @@ class Parameterization:
         self._regularization = problem.regularization
         self.total_weight = check_total_weight(columns)
         self.bias = float(problem.fit_intercept)  # the feature that b multiplies
-        mean, std = columns.mean, columns.std
+        mean = columns.mean
+        std = columns.std
         rms = np.hypot(mean, std)
         if not rms.max() < np.inf:
             raise ValueError(
                 "The range of a column exceeds what float64 can hold. Divide X or y "
                 "by a large number."
             )
-        self.user_rms, self.user_std = rms, std
+        self.user_rms = rms
+        self.user_std = std
         self._penalty_scale = self._regularization.get_scale(std[:d])
         weight = prior_weight + self.total_weight
         l2_root = self._regularization.l2**0.5 / weight**0.5
@@ -62,14 +64,20 @@ class Parameterization:
         elif not l2_root and unit[d:].min() / unit[:d].max() < _MIN_COEFFICIENT_UNIT:
             raise ValueError(OUT_OF_RANGE_MESSAGE)
         self.transform = ColumnTransform(shift, unit)
-        self.x_unit, self.y_unit = unit[:d, None], unit[d:]
+        self.x_unit = unit[:d, None]
+        self.y_unit = unit[d:]
 
         offset = ((mean - shift) + columns.mean_error) / unit
-        shift, std, rms = shift / unit, std / unit, rms / unit
-        self.x_shift, self.y_shift = shift[:d], shift[d:]
-        self.x_mean, self.y_mean = offset[:d], offset[d:]
+        shift = shift / unit
+        std = std / unit
+        rms = rms / unit
+        self.x_shift = shift[:d]
+        self.y_shift = shift[d:]
+        self.x_mean = offset[:d]
+        self.y_mean = offset[d:]
         self.x_std = std[:d]
-        self.x_rms, self.y_rms = rms[:d], rms[d:]  # before the shift
+        self.x_rms = rms[:d]
+        self.y_rms = rms[d:]  # before the shift
         # What `tol` is relative to: the standard deviation of y, else its RMS, else 1.
         self.y_scale = np.where(std[d:] > 0, std[d:], self.y_rms + (self.y_rms == 0))
 
@@ -95,7 +103,9 @@ class Parameterization:
         l2_root = np.zeros((len(self.x_unit) + 1, 1))
         l2_root[:-1, 0] = self._l2_root / self.x_unit[:, 0]
         l1_weight, lower, upper = np.empty((3, len(l2_root), len(self.y_unit)))
-        l1_weight[:], lower[:], upper[:] = 0.0, -np.inf, np.inf
+        l1_weight[:] = 0.0
+        lower[:] = -np.inf
+        upper[:] = np.inf
         if l1:
             l1_weight[:-1] = (l1 * self._penalty_scale / self.x_unit.T).T / self.y_unit
         if bounds:

@@ -36,7 +36,8 @@ class Regularization(NamedTuple):
 
     def select_columns(self, columns: Indices) -> Regularization:
         """Return the regularization of some features."""
-        scale, bounds = self.scale, self.bounds
+        scale = self.scale
+        bounds = self.bounds
         scale = scale[columns] if isinstance(scale, np.ndarray) else scale
         bounds = bounds and (bounds[0][columns], bounds[1][columns])
         return self._replace(scale=scale, bounds=bounds)
@@ -80,7 +81,8 @@ class Penalty(NamedTuple):
         """Soft-threshold by `step`·l1 and clip to the bounds, if there are any."""
         if self.is_smooth:
             return theta
-        xp, threshold = get_namespace(theta), step * self.l1
+        xp = get_namespace(theta)
+        threshold = step * self.l1
         shrunk = theta - xp.minimum(xp.maximum(theta, -threshold), threshold)
         return xp.minimum(xp.maximum(shrunk, self.lower), self.upper)
 
@@ -91,7 +93,8 @@ class Penalty(NamedTuple):
         """
         right = gradient + np.where(theta >= 0, self.l1, -self.l1)
         left = gradient + np.where(theta > 0, self.l1, -self.l1)
-        can_rise, can_fall = theta < self.upper, theta > self.lower
+        can_rise = theta < self.upper
+        can_fall = theta > self.lower
         return np.minimum(right, 0.0) * can_rise + np.maximum(left, 0.0) * can_fall
 
     def map_arrays(self, function: Callable[[Floats], Floats]) -> Penalty:

@@ -41,7 +41,9 @@ class RefinedObjective(CachedObjective):
         variance_inflation: float,
     ) -> None:
         super().__init__(parameterization := factored.parameterization)
-        self._factored, self._dataset, self._origin = factored, dataset, origin
+        self._factored = factored
+        self._dataset = dataset
+        self._origin = origin
         self._is_hessian_accurate = variance_inflation < _MAX_SINGLE_STEP_INFLATION
         rms = np.append(parameterization.x_shifted_rms, 1.0)
         self._rms = np.where(rms > 0, rms, 1.0)
@@ -67,7 +69,8 @@ class RefinedObjective(CachedObjective):
         return models
 
     def evaluate_at(self, theta: Floats) -> Evaluation:
-        parameterization, correction = self.parameterization, theta
+        parameterization = self.parameterization
+        correction = theta
         weight_unit = float(round_to_power_of_two(parameterization.total_weight))
         copy_count = 2 if self._dataset.is_sparse else 1
         cost, high, low = self._dataset.sum_blocks(
@@ -92,7 +95,8 @@ def _sum_in_double_double(
     block: Block, origin: Array, correction: Array, rms: Array, weight_unit: float
 ) -> Sums:
     """Return a block's part of the cost, and of the gradient as high and low parts."""
-    xp, X = get_namespace(block.y), get_operations(block.X).convert_to_dense(block.X)
+    xp = get_namespace(block.y)
+    X = get_operations(block.X).convert_to_dense(block.X)
     X = append_column(X, 1.0, order="F")
     matrix = SplitMatrix(X, xp.maximum(compute_max_norms(X), rms))
 
@@ -100,9 +104,12 @@ def _sum_in_double_double(
     high, error = add_exactly(high, -block.y)
     residual, error = add_exactly(high, error + low)
     if block.weight is None:
-        high, low, factor = residual, error, 1 / weight_unit
+        high = residual
+        low = error
+        factor = 1 / weight_unit
     else:
-        weight, factor = block.normalize_weight(weight_unit), 1.0
+        weight = block.normalize_weight(weight_unit)
+        factor = 1.0
         weight_high, weight_low = split_mantissa(weight, weight, matrix.bit_count)
         high, low = split_mantissa(residual, residual, matrix.bit_count)
         high, low = weight_high * high, weight_low * high + weight * (low + error)

@@ -47,9 +47,13 @@ class ConjugateGradient(Solver):
         *,
         is_direct: bool = True,
     ) -> None:
-        self.objective, self.parameterization = objective, objective.parameterization
-        self.start, self.start_cost = start, start_cost
-        self._criterion, self._theta, self._is_direct = criterion, theta, is_direct
+        self.objective = objective
+        self.parameterization = objective.parameterization
+        self.start = start
+        self.start_cost = start_cost
+        self._criterion = criterion
+        self._theta = theta
+        self._is_direct = is_direct
 
     def generate_iterates(self) -> Iterator[Floats]:
         if self._is_direct:

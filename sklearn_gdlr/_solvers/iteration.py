@@ -58,11 +58,14 @@ def run_solver(
     returns True, or `max_iter` is reached.
     """
     tol = solver.default_tol if tol is None else tol
-    y_scale, y_unit = solver.parameterization.y_scale, solver.parameterization.y_unit
+    y_scale = solver.parameterization.y_scale
+    y_unit = solver.parameterization.y_unit
     iterates = solver.generate_iterates()
-    costs, path = [solver.start_cost[None]], [solver.start[None]]
+    costs = [solver.start_cost[None]]
+    path = [solver.start[None]]
     last_two: list[Floats] = []
-    distance, iteration_count = np.inf, 0
+    distance = np.inf
+    iteration_count = 0
     status = None if max_iter else Status.STOPPED
     while status is None:
         if callback:
@@ -105,7 +108,8 @@ def run_solver(
 
 def check_path_size(iteration_count: int, parameter_count: int) -> None:
     """Raise an error if the stored iterates would exceed the memory limit."""
-    if (size := 8 * (iteration_count + 1) * parameter_count) > _MAX_PATH_BYTES:
+    size = 8 * (iteration_count + 1) * parameter_count
+    if size > _MAX_PATH_BYTES:
         raise ValueError(
             f"store_path=True needs {size / 2**30:.1f} GiB for {iteration_count:,} "
             f"iterations of {parameter_count:,} parameters, above the limit of "

@@ -63,7 +63,8 @@ def generate_ridge_segments(
     while len(remaining):
         smallest = l2_grid[remaining[0]]
         is_in_segment = l2_grid[remaining] <= smallest * _MAX_RIDGE_SEGMENT_RATIO
-        indices, remaining = remaining[is_in_segment], remaining[~is_in_segment]
+        indices = remaining[is_in_segment]
+        remaining = remaining[~is_in_segment]
         penalized = problem.replace_penalties(0.0, smallest)
         objective, factor, rounding, decision = reduce_problem(penalized)
         parameterization = objective.parameterization
@@ -72,7 +73,8 @@ def generate_ridge_segments(
         penalty_root = rounding.l2_root[:, None] * root
         _, values, rotation = np.linalg.svd(penalty_root, full_matrices=False)
         increase = divide_or_zero(l2_grid[indices, None] - smallest, smallest)
-        basis, shrinkage = root @ rotation.T, 1 / (1 + increase * values**2)
+        basis = root @ rotation.T
+        shrinkage = 1 / (1 + increase * values**2)
         coefficients = basis @ (shrinkage[..., None] * (rotation @ inverse.targets))
         thetas = parameterization.append_intercept(coefficients)
         yield RidgeSegment(indices, parameterization, basis, shrinkage, thetas)
@@ -82,9 +84,11 @@ def _solve_l1_path(problem: Problem, l1_grid: Floats) -> Floats:
     """Keep the homotopy's solutions that pass the KKT test, and solve the rest."""
     objective, _, rounding, decision = reduce_problem(problem)
     parameterization = objective.parameterization
-    order, paths = np.argsort(-l1_grid), []
+    order = np.argsort(-l1_grid)
+    paths = []
     for subproblem in build_active_sets(decision, objective.penalty):
-        unit_penalty, (rank, d) = subproblem.penalty, subproblem.X.shape
+        unit_penalty = subproblem.penalty
+        (rank, d) = subproblem.X.shape
         path = np.zeros((len(order), d))
         if d <= min(_MAX_HOMOTOPY_FEATURES, 4 * rank):
             path[order] = trace_lasso_path(subproblem, l1_grid[order])
@@ -105,7 +109,8 @@ def _satisfies_kkt(
     subproblem: ActiveSetSubproblem, path: Floats, l1_grid: Floats
 ) -> Mask:
     penalty = subproblem.penalty._replace(l1=l1_grid[:, None] * subproblem.penalty.l1)
-    X, gradient = subproblem.X, subproblem.compute_gradient(path)
+    X = subproblem.X
+    gradient = subproblem.compute_gradient(path)
     tol = _PATH_KKT_TOL * np.linalg.norm(subproblem.y)
     is_valid = np.abs(penalty.compute_kkt_residual(path, gradient)) <= tol
     is_valid &= (penalty.lower <= path) & (path <= penalty.upper)

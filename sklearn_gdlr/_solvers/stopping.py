@@ -18,7 +18,8 @@ class SuboptimalityCriterion:
     """Compares iterates with the optimum, once `set_optimum` has provided it."""
 
     def __init__(self, objective: Objective, has_all_rows: bool) -> None:
-        self._objective, self._has_all_rows = objective, has_all_rows
+        self._objective = objective
+        self._has_all_rows = has_all_rows
         self._optimum: Floats | None = None
 
     def set_optimum(self, model: Floats) -> None:
@@ -76,7 +77,8 @@ class NewtonDecrementCriterion:
         self, preconditioner: Preconditioner, resolution: Floats, noise: Floats | float
     ) -> None:
         self._preconditioner = preconditioner
-        self._resolution, self._noise = resolution, noise
+        self._resolution = resolution
+        self._noise = noise
         self._smallest = np.full_like(resolution, np.inf)
         self._cached: tuple[Floats, Floats] | None = None
 
@@ -106,7 +108,8 @@ class GradientNormCriterion:
         smallest_singular_value: float,
         y_scale: Floats,
     ) -> None:
-        self._preconditioner, self._metric = preconditioner, metric
+        self._preconditioner = preconditioner
+        self._metric = metric
         self._singular_value = smallest_singular_value
         self._y_scale = y_scale
         self._round_off: Floats | None = None

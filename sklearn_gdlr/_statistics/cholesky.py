@@ -33,7 +33,8 @@ _MIN_BASIS_PIVOT = 1e-4
 _MIN_SINGLE_PASS_PIVOT = 1 / 30
 _MIN_SINGLE_PASS_RESIDUAL = 1e-8
 # Where a pass is cheap, it is also made to get 12 digits of the residual.
-_MAX_CHEAP_PASS_SIZE, _MIN_SMALL_DATASET_RESIDUAL = 2**15, 1e-4
+_MAX_CHEAP_PASS_SIZE = 2**15
+_MIN_SMALL_DATASET_RESIDUAL = 1e-4
 
 
 class PivotedCholesky:
@@ -41,7 +42,8 @@ class PivotedCholesky:
 
     def __init__(self, covariance: Covariance) -> None:
         d = covariance.matrix.shape[0]
-        self._transform, self._mean = covariance.transform, covariance.mean.copy()
+        self._transform = covariance.transform
+        self._mean = covariance.mean.copy()
         self._std = np.sqrt(covariance.variance)
         self._scale = np.where(self._std > 0, self._std, 1.0)
         correlation = move_to_host(covariance.matrix) / self._scale
@@ -50,7 +52,8 @@ class PivotedCholesky:
         # A nonzero `info` only reports that the rank is below d.
         packed, order, rank, _ = lapack.dpstrf(correlation[:, :d], tol=_MIN_BASIS_PIVOT)
         order = order.astype(np.intp) - 1
-        self.basis, rest = order[:rank], order[rank:]
+        self.basis = order[:rank]
+        rest = order[rank:]
         self.remaining = rest[self._std[rest] > 0]
         self._upper = np.triu(packed[:rank, :rank])
         self._rows = np.empty((rank, len(self._std)))
@@ -96,7 +99,8 @@ class PivotedCholesky:
         self._residual_square = square - dot_columns(correction, correction)
 
     def _factor_remaining_columns(self, dataset: LocalDataset) -> None:
-        d, count = dataset.feature_count, len(self.remaining)
+        d = dataset.feature_count
+        count = len(self.remaining)
         columns = np.concatenate([self.remaining, np.arange(d, len(self._std))])
         for _ in range(2):
             theta, noise = self._regress_on_basis(columns)
@@ -162,7 +166,8 @@ class PivotedCholesky:
 
 def _compute_residuals(block: Block, theta: Array) -> Array:
     """Return X·w + b, with y added to the last columns."""
-    residuals, y = multiply_design(block.X, theta), block.y
+    residuals = multiply_design(block.X, theta)
+    y = block.y
     count = residuals.shape[1] - y.shape[1]
 
     parts = [residuals[:, :count], residuals[:, count:] + y]

@@ -51,11 +51,13 @@ def remove_weights(dataset: Dataset, moments: Moments) -> Moments:
 
 def _factor_partition(dataset: LocalDataset) -> SufficientStatistics:
     """Use the Gram matrix where most columns are well conditioned, and else QR."""
-    sample, weights = Sample(dataset), describe_weights(dataset)
+    sample = Sample(dataset)
+    weights = describe_weights(dataset)
     if weights.total and not weights.is_stiff and _should_try_gram(dataset, sample):
         cholesky = PivotedCholesky(compute_covariance(dataset, sample))
         # With few basis columns, the others' residuals cost more than QR saves.
-        remaining_count, basis_count = len(cholesky.remaining), len(cholesky.basis)
+        remaining_count = len(cholesky.remaining)
+        basis_count = len(cholesky.basis)
         is_worthwhile = basis_count >= max(2 * remaining_count, _MIN_BASIS_SIZE)
         if dataset.is_sparse or is_worthwhile or not remaining_count:
             cholesky.complete_factor(dataset)
@@ -64,7 +66,8 @@ def _factor_partition(dataset: LocalDataset) -> SufficientStatistics:
 
 
 def _should_try_gram(dataset: LocalDataset, sample: Sample) -> bool:
-    m, d = dataset.row_count, dataset.feature_count
+    m = dataset.row_count
+    d = dataset.feature_count
     is_small = m * (d + dataset.target_count) <= _MAX_SMALL_SIZE
     if m <= d or (is_small and dataset.device_reference is None):
         return False

@@ -34,7 +34,8 @@ class Covariance(NamedTuple):
 
 def compute_covariance(dataset: LocalDataset, sample: Sample) -> Covariance:
     """Use one pass, or more if the values are extreme or the sample is unusual."""
-    if covariance := try_compute_covariance(dataset, sample):
+    covariance = try_compute_covariance(dataset, sample)
+    if covariance:
         return covariance
     moments = compute_moments(dataset, with_ranges=True)  # reports NaN and infinity
     shift = choose_shift(moments.mean, moments.std, threshold=1)
@@ -57,12 +58,14 @@ def try_compute_covariance(
 def _sum_products(
     dataset: LocalDataset, transform: ColumnTransform, dtype: str
 ) -> Covariance:
-    d, total = dataset.feature_count, dataset.total_weight
+    d = dataset.feature_count
+    total = dataset.total_weight
     kernel = partial(_sum_block_products, total_weight=total, dtype=dtype)
     gram, cross, y_square, y_sum = dataset.sum_blocks(
         kernel, transform, to_host=False, output_size=d * d
     )
-    xp, divisor = get_namespace(gram), total if dataset.weight is None else 1.0
+    xp = get_namespace(gram)
+    divisor = total if dataset.weight is None else 1.0
     matrix = xp.concat([gram, cross[:-1, :].T], axis=1)
     matrix /= divisor
     moments = xp.concat([cross[-1, :], y_sum, xp.linalg.diagonal(gram), y_square])
@@ -75,12 +78,14 @@ def _sum_products(
 def _sum_block_products(block: Block, total_weight: float, dtype: str) -> Sums:
     """Return XᵀX, [y | 1]ᵀX, and the sums of y² and of y."""
     X, y, weight = block
-    xp, operations = get_namespace(y), get_operations(X)
+    xp = get_namespace(y)
+    operations = get_operations(X)
     ones = xp.ones((1, y.shape[0]), dtype=y.dtype, device=y.device)
     others = xp.concat([y.T, ones], axis=0)
     if weight is not None:
         root = xp.sqrt(block.normalize_weight(total_weight))
-        X, others = operations.scale_rows(X, root), others * root.T
+        X = operations.scale_rows(X, root)
+        others = others * root.T
     targets = others[:-1, :]
     X = _cast_array(X, dtype)
     return (

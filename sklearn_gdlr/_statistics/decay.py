@@ -55,7 +55,8 @@ def _compute_segment(dataset: LocalDataset, half_life: float) -> Segment:
 
 
 def _merge_segments(first: Segment, second: Segment, half_life: float) -> Segment:
-    (earlier, earlier_count), (later, later_count) = first, second
+    (earlier, earlier_count) = first
+    (later, later_count) = second
     if earlier.weight:
         factor = max(
             2.0 ** (-later_count / half_life),

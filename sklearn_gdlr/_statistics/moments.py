@@ -44,7 +44,8 @@ class Moments(NamedTuple):
         ranges: Ranges | None = None,
     ) -> Moments:
         """Convert the mean and variance of transformed columns to the user's units."""
-        (shift, unit), infinity = transform, np.full(len(mean), np.inf)
+        (shift, unit) = transform
+        infinity = np.full(len(mean), np.inf)
         mean, mean_error = add_exactly(shift, mean * unit)
         low, high = ranges or (-infinity, infinity)
         return cls(weight, mean, mean_error, np.sqrt(variance) * unit, low, high)
@@ -53,7 +54,9 @@ class Moments(NamedTuple):
     def from_columns(cls, columns: Any, weight: float) -> Moments:
         """Take the means and standard deviations of other statistics."""
         ones = np.ones(len(columns.mean))
-        mean, mean_error, std = columns.mean, columns.mean_error, columns.std
+        mean = columns.mean
+        mean_error = columns.mean_error
+        std = columns.std
         return cls(weight * ones, mean, mean_error, std, -np.inf * ones, np.inf * ones)
 
     def merge_moments(self, other: Moments) -> Moments:
@@ -121,13 +124,15 @@ def pool_means(a: HasMean, b: HasMean) -> PooledMean:
             b.mean_error - fraction_a * difference,
         ),
     )
-    first, second = np.sqrt(fraction_a), np.sqrt(fraction_b)
+    first = np.sqrt(fraction_a)
+    second = np.sqrt(fraction_b)
     return PooledMean(mean, mean_error, first, second, first * second * difference)
 
 
 def check_total_weight(statistics: HasMean) -> float:
     """Return the total weight of the rows, which must be positive."""
-    if not (total := float(np.asarray(statistics.weight).max())):
+    total = float(np.asarray(statistics.weight).max())
+    if not total:
         raise EmptyDatasetError(
             "Every sample_weight is 0. Sample weights must contain at least one "
             "non-zero number."
@@ -231,7 +236,8 @@ def _average_columns(
         if not (allow_nan and np.isnan(total).any()):
             break
     fraction = np.maximum(1 - missing, 0.0)
-    mean, square = divide_or_zero(total, fraction), divide_or_zero(square, fraction)
+    mean = divide_or_zero(total, fraction)
+    square = divide_or_zero(square, fraction)
     return weight * fraction, mean, np.maximum(square - mean * mean, 0.0)
 
 
@@ -244,7 +250,8 @@ def _sum_columns(block: Block, total_weight: float, skip_nan: bool) -> Sums:
         root = xp.ones(block.X.shape[0], dtype=values.dtype, device=values.device)
         divisor = total_weight
     else:
-        root, divisor = xp.sqrt(block.normalize_weight(total_weight))[:, 0], 1.0
+        root = xp.sqrt(block.normalize_weight(total_weight))[:, 0]
+        divisor = 1.0
     sums = []
     for part in parts:
         operations = get_operations(part)

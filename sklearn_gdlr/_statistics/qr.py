@@ -45,10 +45,12 @@ def factor_rows(
             weights, zero, zero, factor_qr(rows[:0], feature_count)
         )
     if weight is None:
-        heaviest, fraction = 0, np.full(len(rows), 1 / len(rows))
+        heaviest = 0
+        fraction = np.full(len(rows), 1 / len(rows))
         root = np.sqrt(fraction[:1])
     else:
-        heaviest, fraction = int(weight.argmax()), weight / weights.total
+        heaviest = int(weight.argmax())
+        fraction = weight / weights.total
         root = np.sqrt(weight[:, None]) / np.sqrt(weights.total)
     shift = rows[heaviest].copy()
     rows -= shift

@@ -11,7 +11,8 @@ from sklearn_gdlr._linalg.vectors import (
 )
 
 _SAMPLE_SIZE = 31
-_MAX_TESTED_COLUMNS, _NEARLY_ZERO_RANGE = 24, (1e-13, 1e-3)
+_MAX_TESTED_COLUMNS = 24
+_NEARLY_ZERO_RANGE = (1e-13, 1e-3)
 
 
 class Sample:
@@ -20,7 +21,8 @@ class Sample:
     def __init__(self, dataset: LocalDataset) -> None:
         stride = dataset.row_count // _SAMPLE_SIZE | 1
         X, y, _ = dataset.take_block(np.arange(0, dataset.row_count, stride))
-        self._is_sparse, self._feature_count = dataset.is_sparse, dataset.feature_count
+        self._is_sparse = dataset.is_sparse
+        self._feature_count = dataset.feature_count
         self._columns, self._X = get_operations(X).extract_filled_columns(X)
         self._y = self._X[:, :0] if y is None else move_to_host(y)
 
@@ -57,7 +59,8 @@ def _estimate_shift(values: Floats, *, shift_all: bool) -> tuple[Floats, Mask]:
     A median is exact for a constant column.
     """
     ordered = np.sort(values, axis=0)
-    median, span = ordered[len(ordered) // 2], ordered[-1] - ordered[0]
+    median = ordered[len(ordered) // 2]
+    span = ordered[-1] - ordered[0]
     median = np.where(np.isfinite(median), median, 0.0)
     needs_shift = ~(3 * np.abs(median) <= span)
     return median * (needs_shift.any() if shift_all else needs_shift), span != 0

@@ -45,7 +45,8 @@ class SufficientStatistics(NamedTuple):
     def compute_rms_error(self, models: Floats) -> Floats:
         """Return the RMS error on these rows, for a stack of models (w over b)."""
         features, targets, _, residual_norm = self.factor
-        coefficients, d = models[:, :-1], features.shape[1]
+        coefficients = models[:, :-1]
+        d = features.shape[1]
         mean = self.mean + self.mean_error
         mean_residual = mean[:d] @ coefficients + models[:, -1] - mean[d:]
         error = np.moveaxis(features @ coefficients - targets, 1, 0)
@@ -60,7 +61,8 @@ class SufficientStatistics(NamedTuple):
         d = self.factor.features.shape[1]
         weights = self.weights.merge_weights(other.weights, d + 1)
         mean, mean_error, first, second, between = pool_means(self, other)
-        a, b = self.factor, other.factor
+        a = self.factor
+        b = other.factor
         stacked = np.concatenate([first * a.matrix, second * b.matrix, between[None]])
         factor = weights.factor_rows(stacked, d)
         within = np.hypot(first * a.residual_norm, second * b.residual_norm)

@@ -26,17 +26,21 @@ class RowWeights(NamedTuple):
     def from_array(cls, weight: Array | None, row_count: int, size: int) -> RowWeights:
         """Describe `weight`, keeping the `size` largest values."""
         if weight is None:
-            total, kept = float(row_count), min(size, row_count)
+            total = float(row_count)
+            kept = min(size, row_count)
             return cls(total, row_count, row_count, np.ones(kept), total - kept, False)
         xp = get_namespace(weight)
         weight = xp.astype(xp.reshape(weight, (-1,)), xp.float64, copy=False)
-        if not (total := float(xp.sum(weight))):
+        total = float(xp.sum(weight))
+        if not total:
             return cls(0.0, 0, 0.0, np.empty(0), 0.0, True)
-        count, fraction = int(xp.count_nonzero(weight)), weight / total
+        count = int(xp.count_nonzero(weight))
+        fraction = weight / total
         first = row_count - min(size, count)
         ordered = np.partition(weight, first) if xp is np else xp.sort(weight)
         largest = np.sort(move_to_host(ordered[first:]))[::-1]
-        effective_count, rest = 1 / float(fraction @ fraction), xp.sum(ordered[:first])
+        effective_count = 1 / float(fraction @ fraction)
+        rest = xp.sum(ordered[:first])
         return cls(total, count, effective_count, largest, float(rest), True)
 
     def merge_weights(self, other: RowWeights, size: int) -> RowWeights:
@@ -74,7 +78,8 @@ class RowWeights(NamedTuple):
 
         It is 1 where those j rows do not dominate, or are all the rows.
         """
-        roots, limit = np.ones(size), _DOMINATED_FRACTION * self.total
+        roots = np.ones(size)
+        limit = _DOMINATED_FRACTION * self.total
         if self.is_weighted and self.remaining_weight < limit:
             ascending = np.append(self.largest, self.remaining_weight)[::-1]
             remaining = np.cumsum(ascending)[::-1][:size]

@@ -152,7 +152,8 @@ class Tracer:
         monomials.check_term_count("an equation")
         for column in call.columns:
             _check_power_size(column, monomials.max_degree)
-            if (affine := _match_affine(column)) and abs(affine[2]) > 1:
+            affine = _match_affine(column)
+            if affine and abs(affine[2]) > 1:
                 index, slope, constant = affine
                 # Any center within a fraction of the scale will do, so keep it short.
                 digits = 2 + floor(log10(abs(slope)))
@@ -194,7 +195,8 @@ class Tracer:
     @trace_step.register
     def _trace_imputer(self, step: SimpleImputer, call: StepCall) -> Columns:
         """An imputed column keeps its name and its units."""
-        (columns, chain, _), names = call, self._name_columns(call.columns)
+        (columns, chain, _) = call
+        names = self._name_columns(call.columns)
         keys = [str(j) for j in range(len(columns))]
         output_keys = SimpleImputer.get_feature_names_out(
             _copy_without_names(step), keys
@@ -203,13 +205,18 @@ class Tracer:
         outputs = []
         for position, key in enumerate(output_keys):
             j = int(key.removeprefix("missingindicator_"))
-            name, label, slope, constant = names[j], quote_name(names[j]), 1.0, 0.0
-            if affine := _match_affine(columns[j]):
+            name = names[j]
+            label = quote_name(names[j])
+            slope = 1.0
+            constant = 0.0
+            affine = _match_affine(columns[j])
+            if affine:
                 index, slope, constant = affine
                 name, label, *_ = self.variables[index]
             if key not in keys:
                 name = label = f"[{name} is missing]"
-                slope, constant = 1.0, 0.0
+                slope = 1.0
+                constant = 0.0
             if label in taken_labels:
                 name = label = f"{label}#{len(self.variables)}"
             variable = Variable(name, label, chain, position, constant, slope)
@@ -224,7 +231,8 @@ class Tracer:
         outputs = []
         for name, branch, key in step.transformers_:
             span = step.output_indices_[name]
-            if count := span.stop - span.start:
+            count = span.stop - span.start
+            if count:
                 indices = get_selected_columns(step, name)
                 selection = indices[0] if isinstance(key, str | Integral) else indices
                 columns = [call.columns[j] for j in indices]
@@ -253,7 +261,8 @@ class Tracer:
 
     def _add_variable(self, variable: Variable) -> Polynomial:
         index = len(self.variables)
-        if not (center := self._centers.get(index)):
+        center = self._centers.get(index)
+        if not center:
             self.variables.append(variable)
             return {(index,): 1.0}
         label = f"({variable.label} {'-' if center > 0 else '+'} {abs(center):.15g})"
@@ -264,7 +273,8 @@ class Tracer:
     def _name_columns(self, columns: Columns) -> list[str]:
         names = []
         for position, column in enumerate(columns):
-            if affine := _match_affine(column):
+            affine = _match_affine(column)
+            if affine:
                 name = self.variables[affine[0]].name
                 names.append(name if affine[1:] == (1.0, 0.0) else f"scaled_{name}")
             else:

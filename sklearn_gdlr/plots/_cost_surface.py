@@ -84,7 +84,8 @@ def compute_section(
 
 def _find_optimum(recording: Recording) -> Floats:
     """Return the optimum. Of several, return the one that the descent approaches."""
-    problem, config = recording.problem, SolverConfig(0 * recording.path[0, :, None])
+    problem = recording.problem
+    config = SolverConfig(0 * recording.path[0, :, None])
     optimum = run_solver(select_solver(problem, config)[1], config.max_iter).model
     is_unique = problem.regularization.l2 or not problem.regularization.is_smooth
     if is_unique or not (recording.max_learning_rate and problem.statistics):
@@ -110,7 +111,8 @@ def _generate_surfaces(
     objective: Objective, indices: list[int], optimum: Floats, last: Floats
 ) -> Iterator[CostSurface]:
     """Yield J with the others at the optimum, at the last iterate, and profiled."""
-    unit, size = objective.parameterization.y_unit[0], len(optimum)
+    unit = objective.parameterization.y_unit[0]
+    size = len(optimum)
     directions = 1.0 * (np.arange(size)[:, None] == indices)
     hessian = objective.multiply_hessian(directions)[1][indices]
     l1 = objective.penalty.l1[indices, 0] * unit

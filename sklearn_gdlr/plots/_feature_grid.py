@@ -20,7 +20,8 @@ def choose_feature(
 ) -> tuple[int, str] | None:
     """Return the index and name of the column for the x axis, if there is one."""
     frame = wrap_frame(X, "X")
-    if is_frame := isinstance(frame, nw.DataFrame):
+    is_frame = isinstance(frame, nw.DataFrame)
+    if is_frame:
         names = list(frame.columns)
     else:
         shape = X.shape if hasattr(X, "shape") else np.shape(X)

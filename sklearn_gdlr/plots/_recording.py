@@ -59,7 +59,8 @@ class _RecordingRegression(GDLinearRegression):
             count = max(count_leading_true(np.isfinite(result.losses)), 1)
         path = np.empty((0, 0)) if result.path is None else result.path[:count, :, 0]
         steps = path
-        if thetas := getattr(solver, "steps", None):
+        thetas = getattr(solver, "steps", None)
+        if thetas:
             models = solver.convert_to_model(np.array(thetas))
             steps = np.vstack([path[:1], models[..., 0]])
             steps = steps[np.isfinite(steps).all(axis=1)]

@@ -105,7 +105,8 @@ def set_limits(
 ) -> None:
     """Show an interval on the x (0) or y (1) axis, and what was visible before."""
     if used is not None:
-        low, high = min(low, used[0, axis]), max(high, used[1, axis])
+        low = min(low, used[0, axis])
+        high = max(high, used[1, axis])
     if (ax.get_xscale, ax.get_yscale)[axis]() == "log" and low <= 0:
         low = (ax.get_xbound, ax.get_ybound)[axis]()[0]
     if low < high:
@@ -117,7 +118,8 @@ def format_cost_axes(ax: Any, costs: Floats) -> None:
     from matplotlib.ticker import MaxNLocator
 
     set_labels(ax, "Iteration", "Cost J")
-    if isinstance(locator := ax.xaxis.get_major_locator(), MaxNLocator):
+    locator = ax.xaxis.get_major_locator()
+    if isinstance(locator, MaxNLocator):
         locator.set_params(integer=True)
     positive = costs[np.isfinite(costs) & (costs > 0)]
     is_wide_range = len(positive) and positive.max() > 30 * positive.min()

@@ -20,7 +20,8 @@ from sklearn_gdlr.plots.descent_path import DescentPathDisplay
 from sklearn_gdlr.plots.fit import FitDisplay, get_target_name, sample_rows
 from sklearn_gdlr.plots.loss_curve import LossCurveDisplay
 
-_MAX_FRAME_COUNT, _MAX_DIVERGING_FRAMES = 40, 10
+_MAX_FRAME_COUNT = 40
+_MAX_DIVERGING_FRAMES = 10
 _FRAME_INTERVAL = 150  # milliseconds
 
 
@@ -76,7 +77,8 @@ def animate_descent(
     figure, axes = pyplot.subplots(1, 3, figsize=(12, 3.8), layout="constrained")
     fit_ax, path_ax, loss_ax = map(_style.format_axes, axes)
     target = get_target_name(y)
-    if chosen := choose_feature(estimator, sample, None):
+    chosen = choose_feature(estimator, sample, None)
+    if chosen:
         x, grid, rows = build_grid(sample, chosen[0])
         frames = predict_frames(rows)
         curve = np.column_stack([grid, frames[-1]])
@@ -90,7 +92,8 @@ def animate_descent(
         frames = predict_frames(sample)
         fit = FitDisplay._from_predictions(actual, frames[-1], target, data_label)
     fit.plot(fit_ax)
-    low, high = min(actual.min(), frames[0].min()), max(actual.max(), frames[0].max())
+    low = min(actual.min(), frames[0].min())
+    high = max(actual.max(), frames[0].max())
     _style.set_limits(
         fit_ax, 1, low - (high - low) / 20, high + (high - low) / 20, None
     )

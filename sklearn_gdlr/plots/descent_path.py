@@ -11,9 +11,12 @@ from sklearn_gdlr.plots._cost_surface import CostSurface, Section, compute_secti
 from sklearn_gdlr.plots._recording import fit_transformers, get_regressor
 
 # A diverging path is shown until J has grown by this factor, or for this many steps.
-_MAX_SHOWN_GROWTH, _MAX_DIVERGING_STEPS = 100, 16
-_CONTOUR_COUNT, _GRID_SIZE = 12, 201
-_MAX_MARKERS, _MARKER_SPACING = 300, 0.015  # the spacing is relative to the axes
+_MAX_SHOWN_GROWTH = 100
+_MAX_DIVERGING_STEPS = 16
+_CONTOUR_COUNT = 12
+_GRID_SIZE = 201
+_MAX_MARKERS = 300
+_MARKER_SPACING = 0.015  # the spacing is relative to the axes
 
 
 class DescentPathDisplay:
@@ -139,7 +142,8 @@ class DescentPathDisplay:
 
     @classmethod
     def _from_section(cls, section: Section) -> Self:
-        recording, surface = section.recording, section.surface
+        recording = section.recording
+        surface = section.surface
         return cls(
             recording.steps[:, section.indices],
             section.optimum,
@@ -161,7 +165,8 @@ class DescentPathDisplay:
         line_kwargs: dict[str, Any] | None = None,
     ) -> Self:
         """Draw the display, and return it. See `from_estimator` for the parameters."""
-        is_3d, count = kind == "surface", len(self.optimum)
+        is_3d = kind == "surface"
+        count = len(self.optimum)
         if kind not in ("contour", "surface") or (is_3d and count != 2):
             raise ValueError(
                 "kind must be 'contour', or 'surface' with two parameters. Got "
@@ -172,7 +177,8 @@ class DescentPathDisplay:
                 "Axes with projection='3d' go with kind='surface', and only with it."
             )
         ax = _style.get_axes(ax, projection="3d" if is_3d else None)
-        used, path = _style.get_used_limits(ax), self._truncate_path()
+        used = _style.get_used_limits(ax)
+        path = self._truncate_path()
         low, high = self._choose_limits(path, is_symmetric=is_3d or count == 1)
         if used is not None:
             low = np.minimum(low, used[0, :count])
@@ -214,7 +220,8 @@ class DescentPathDisplay:
             _style.set_limits(ax, axis, low[axis], high[axis], None)
         _style.set_labels(ax, *[*self.names, "Cost J"][:2])
         _style.draw_legend(ax)
-        self.ax_, self.figure_ = ax, ax.figure
+        self.ax_ = ax
+        self.figure_ = ax.figure
         return self
 
     @property
@@ -253,7 +260,8 @@ class DescentPathDisplay:
         points = np.vstack([path, self.optimum])
         if is_symmetric:  # show both sides of the minimum
             points = np.vstack([points, 2 * self.optimum - points])
-        low, high = points.min(axis=0), points.max(axis=0)
+        low = points.min(axis=0)
+        high = points.max(axis=0)
         span = np.where(high > low, high - low, (high - low).max() or 1.0)
         if span.max() < 10 * span.min():
             span = np.maximum(span, 0.7 * span.max())

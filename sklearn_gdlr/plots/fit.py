@@ -128,8 +128,10 @@ class FitDisplay:
         _style.import_pyplot()
         check_is_fitted(fitted)
         sample, actual, data_label = sample_rows(X, y)
-        predicted, target = _predict_one_target(fitted, sample), get_target_name(y)
-        if chosen := choose_feature(fitted, sample, feature):
+        predicted = _predict_one_target(fitted, sample)
+        target = get_target_name(y)
+        chosen = choose_feature(fitted, sample, feature)
+        if chosen:
             x, grid, rows = build_grid(sample, chosen[0])
             curve = np.column_stack([grid, _predict_one_target(fitted, rows)])
             points = np.column_stack([x, actual])
@@ -175,7 +177,8 @@ class FitDisplay:
     ) -> Self:
         """Draw the display, and return it. See `from_estimator` for the parameters."""
         ax = _style.get_axes(ax)
-        used, neutral = _style.get_used_limits(ax), _style.get_foreground_color()
+        used = _style.get_used_limits(ax)
+        neutral = _style.get_foreground_color()
         is_diagonal = (
             len(self.curve) == 2 and (self.curve[:, 0] == self.curve[:, 1]).all()
         )
@@ -217,19 +220,23 @@ class FitDisplay:
         for handle in _style.draw_legend(ax).legend_handles:
             if hasattr(handle, "set_sizes"):
                 handle.set(alpha=0.8, sizes=[24])
-        self.ax_, self.figure_ = ax, ax.figure
+        self.ax_ = ax
+        self.figure_ = ax.figure
         return self
 
     def _limit_y_axis(self, ax: Any, values: Floats, used: Floats | None) -> None:
         """Keep the data visible where a curve leaves its range."""
-        low, high = self.points[:, 1].min(), self.points[:, 1].max()
+        low = self.points[:, 1].min()
+        high = self.points[:, 1].max()
         margin = _MAX_OVERSHOOT * (high - low)
         if self.iteration_curves:  # a descent starts at zero
-            low, high = min(low, margin), max(high, -margin)
+            low = min(low, margin)
+            high = max(high, -margin)
         extremes = np.array(np.minmax(values))
         bottom, top = visible = np.clip(extremes, low - margin, high + margin)
         if margin and (visible != extremes).any():
-            bottom, top = min(bottom, low) - margin / 10, max(top, high) + margin / 10
+            bottom = min(bottom, low) - margin / 10
+            top = max(top, high) + margin / 10
             _style.set_limits(ax, 1, bottom, top, used)
 
 
@@ -274,7 +281,8 @@ def _load_iterates(
         raise ValueError(
             f"iterations must hold integers of at least 0. Got {iterations!r}."
         )
-    regressor, last = get_regressor(parts.regressor), max(iterations)
+    regressor = get_regressor(parts.regressor)
+    last = max(iterations)
     path = np.empty((0, 0))
     if hasattr(regressor, "coef_path_"):
         arrays = map(move_to_host, (regressor.coef_path_, regressor.intercept_path_))

@@ -124,7 +124,8 @@ class LearningRateDisplay:
         if not rates or any(isinstance(rate, str) for rate in rates):
             raise ValueError(f"learning_rates must hold numbers. Got {rates}.")
         runs = [record(learning_rate=rate) for rate in rates]
-        curves, outcomes = [run.losses for run in runs], [run.outcome for run in runs]
+        curves = [run.losses for run in runs]
+        outcomes = [run.outcome for run in runs]
         display = cls(rates, curves, outcomes, runs[0].max_learning_rate)
         return display.plot(ax, name=name, line_kwargs=line_kwargs)
 
@@ -137,7 +138,8 @@ class LearningRateDisplay:
     ) -> Self:
         """Draw the display, and return it. See `from_estimator` for the parameters."""
         ax = _style.get_axes(ax, width=7.6)
-        used, self.lines_ = _style.get_used_limits(ax), []
+        used = _style.get_used_limits(ax)
+        self.lines_ = []
         runs = zip(self.learning_rates, self.loss_curves, self.outcomes, strict=True)
         for rate, curve, outcome in runs:
             has_converged = outcome == "converged"
@@ -156,7 +158,8 @@ class LearningRateDisplay:
         self._set_limits(ax, used)
         _style.draw_legend(ax, title="Learning rate", is_beside=True)
         ax.set_title(f"Largest stable rate: {self.max_learning_rate:.3g}")
-        self.ax_, self.figure_ = ax, ax.figure
+        self.ax_ = ax
+        self.figure_ = ax.figure
         return self
 
     def _set_limits(self, ax: Any, used: Floats | None) -> None:

@@ -69,7 +69,8 @@ class LossCurveDisplay:
             The drawn display.
         """
         check_is_fitted(fitted)
-        if not hasattr(regressor := split_model(fitted).regressor, "loss_curve_"):
+        regressor = split_model(fitted).regressor
+        if not hasattr(regressor, "loss_curve_"):
             raise TypeError(
                 "This plot needs a regressor with loss_curve_. Got "
                 f"{type(regressor).__name__}."
@@ -96,5 +97,6 @@ class LossCurveDisplay:
         _style.format_cost_axes(ax, self.loss_curve)
         if name:
             _style.draw_legend(ax)
-        self.ax_, self.figure_ = ax, ax.figure
+        self.ax_ = ax
+        self.figure_ = ax.figure
         return self

@@ -12,7 +12,8 @@ from sklearn_gdlr._symbolic.pipelines import get_output_names, split_model
 from sklearn_gdlr.cross_validation import GDLinearRegressionCV
 from sklearn_gdlr.plots import _style
 
-_MAX_NAMED_CURVES, _MAX_CURVES = 10, 200
+_MAX_NAMED_CURVES = 10
+_MAX_CURVES = 200
 
 
 class RegularizationPathDisplay:
@@ -99,7 +100,8 @@ class RegularizationPathDisplay:
         _style.import_pyplot()
         check_is_fitted(estimator)
         parts = split_model(estimator)
-        if not isinstance(search := parts.regressor, GDLinearRegressionCV):
+        search = parts.regressor
+        if not isinstance(search, GDLinearRegressionCV):
             raise TypeError(
                 f"This plot needs a GDLinearRegressionCV. Got {type(search).__name__}."
             )
@@ -122,7 +124,8 @@ class RegularizationPathDisplay:
                 )
             if (path := move_to_host(search._coef_path)).shape[2] > 1:
                 raise ValueError("kind='coef' shows one target. Fit one column of y.")
-            values, names = path[..., 0], _get_feature_names(parts.transformers, search)
+            values = path[..., 0]
+            names = _get_feature_names(parts.transformers, search)
         grid = move_to_host(getattr(search, f"{parameter}_grid_"))
         order = np.argsort(grid)
         display = cls(
@@ -143,7 +146,8 @@ class RegularizationPathDisplay:
     ) -> Self:
         """Draw the display, and return it. See `from_estimator` for the parameters."""
         ax = _style.get_axes(ax, width=7.6)
-        if (positive := self.penalties[self.penalties > 0]).size == len(self.penalties):
+        positive = self.penalties[self.penalties > 0]
+        if positive.size == len(self.penalties):
             ax.set_xscale("log")
         elif positive.size:
             ax.set_xscale("symlog", linthresh=positive.min())
@@ -171,9 +175,11 @@ class RegularizationPathDisplay:
             )
             for rank, (label, curve) in zip(ranks, curves, strict=True)
         ]
-        self.line_, color = self.lines_[0], _style.get_foreground_color()
+        self.line_ = self.lines_[0]
+        color = _style.get_foreground_color()
         if self.feature_names is None:
-            mean, color = curves[0][1], self.line_.get_color()
+            mean = curves[0][1]
+            color = self.line_.get_color()
             fold_count = self.values.shape[1]
             error = np.nanstd(self.values, axis=1) / np.sqrt(max(fold_count - 1, 1))
             band = mean - error, mean + error
@@ -186,7 +192,8 @@ class RegularizationPathDisplay:
         _style.set_labels(ax, self.parameter, y_label)
         named = [line for line in ax.lines if line.get_gid() != "unnamed"]
         _style.draw_legend(ax, named, is_beside=True)
-        self.ax_, self.figure_ = ax, ax.figure
+        self.ax_ = ax
+        self.figure_ = ax.figure
         return self
 
 

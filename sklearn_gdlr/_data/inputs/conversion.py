@@ -44,7 +44,8 @@ def wrap_frame(data: Any, name: str) -> Any:
 def convert_to_numbers(data: Any, name: str, *, min_row_count: int = 1) -> Array:
     """Return the result of `wrap_frame` as an array."""
     if isinstance(data, nw.Series):
-        native, is_pandas = data.to_native(), data.implementation.is_pandas()
+        native = data.to_native()
+        is_pandas = data.implementation.is_pandas()
         is_plain = is_pandas and _is_numpy_compatible(native.dtype)
         data = native.to_numpy() if is_plain else _convert_column(data, name)
     elif isinstance(data, nw.DataFrame):
@@ -104,7 +105,8 @@ def check_column_types(frame: nw.DataFrame[Any] | nw.Series[Any], name: str) -> 
     is_pandas = frame.implementation.is_pandas()
     # narwhals reports an ordered pandas category as Enum.
     categories = (nw.Categorical,) if is_pandas else (nw.Categorical, nw.Enum)
-    if columns := [c for c, dtype in schema.items() if dtype in categories]:
+    columns = [c for c, dtype in schema.items() if dtype in categories]
+    if columns:
         raise ValueError(
             f"{name} holds unordered categories in the columns {columns}. Encode them "
             "with sklearn.preprocessing.OneHotEncoder or, if their values are "

@@ -82,13 +82,15 @@ class DaskDataset(Dataset):
         weight: Array | None,
         load_partition: LoadPartition,
     ) -> None:
-        X, y = _convert_to_array(X), y if y is None else _convert_to_array(y)
+        X = _convert_to_array(X)
+        y = y if y is None else _convert_to_array(y)
         if X.ndim != 2:
             raise ValueError(
                 f"Expected a 2D array, got {X.ndim}D instead. "
                 "For a single feature, pass X[:, None]."
             )
-        self.feature_count, self.is_weighted = X.shape[1], weight is not None
+        self.feature_count = X.shape[1]
+        self.is_weighted = weight is not None
         self.is_target_1d = y is not None and y.ndim == 1
         self.target_count = 0 if y is None else 1 if y.ndim == 1 else y.shape[1]
         self._load_partition = load_partition
@@ -186,7 +188,8 @@ class DaskDataset(Dataset):
             raise ValueError(
                 f"Found input variables with inconsistent numbers of samples: {lengths}"
             )
-        self.row_count, chunks = lengths[0], {0: arrays[0].chunks[0]}
+        self.row_count = lengths[0]
+        chunks = {0: arrays[0].chunks[0]}
         self._arrays = [a if a is None else a.rechunk(chunks) for a in arrays]
 
 
@@ -215,7 +218,8 @@ def _convert_frame(frame: Any) -> Array:
     dtypes = frame.dtypes if frame.ndim == 2 else [frame.dtype]
     dtype = np.float32 if all(dtype == np.float32 for dtype in dtypes) else np.float64
     parts = frame.astype(dtype).to_delayed(optimize_graph=False)
-    name, width = f"values-{dask.base.tokenize(parts[0].key)}", frame._meta.shape[1:]
+    name = f"values-{dask.base.tokenize(parts[0].key)}"
+    width = frame._meta.shape[1:]
     tasks: Any = {
         (name, i, 0)[: frame.ndim + 1]: (np.asarray, part.key)
         for i, part in enumerate(parts)
@@ -252,7 +256,8 @@ def _apply_function(
 def _merge_results[Result](
     merge: Merge[Result], *results: Result | None
 ) -> Result | None:
-    if not (present := [result for result in results if result is not None]):
+    present = [result for result in results if result is not None]
+    if not present:
         return None
     # A merge may write into its first argument, which a retried task needs again.
     with limit_blas_threads(), np.errstate(all="ignore"):

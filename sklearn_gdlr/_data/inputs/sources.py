@@ -58,7 +58,8 @@ def build_dataset(X: Any, y: Any, sample_weight: Any, min_row_count: int) -> Dat
     """Return the dataset of wrapped inputs."""
     is_float32 = find_float32_columns(get_schema(X))
     build_local = partial(_build_local_dataset, is_float32=is_float32)
-    if not (source := _find_source(X)):
+    source = _find_source(X)
+    if not source:
         return build_local(X, y, sample_weight, min_row_count=min_row_count)
     dataset = source.build_dataset(
         _prepare_source_input(X, "X"),
@@ -83,7 +84,8 @@ def _prepare_source_input(data: Any, name: str) -> Any:
         return float(data)
     if data is not None and not _find_source(data):
         return convert_to_numbers(data, name, min_row_count=0)
-    if is_wrapped(schema := get_schema(data)):
+    schema = get_schema(data)
+    if is_wrapped(schema):
         check_column_types(schema, name)
     return data
 

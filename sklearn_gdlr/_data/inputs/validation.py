@@ -148,7 +148,8 @@ def _check_features(
         is_unchanged = not (are_names or expected is not None)
         is_unchanged |= not warn_on_missing_names
     if reset and are_names and all(type(label) is str for label in labels or ()):
-        estimator.feature_names_in_, is_unchanged = np.array(labels, dtype=object), True
+        estimator.feature_names_in_ = np.array(labels, dtype=object)
+        is_unchanged = True
     if reset and is_unchanged:
         estimator.n_features_in_ = dataset.feature_count
     elif not (is_unchanged and has_same_count):  # scikit-learn records, warns or raises

@@ -38,26 +38,32 @@ class Epoch:
         *,
         scale_last_batch: bool,
     ) -> None:
-        self._dataset, self._parameterization = dataset, parameterization
+        self._dataset = dataset
+        self._parameterization = parameterization
         self._transform = parameterization.transform.bind_block(
             dataset.feature_count, dataset.X
         )
         self._batch_size = min(batch_size, dataset.row_count)
-        self._generator, self._scale_last_batch = generator, scale_last_batch
+        self._generator = generator
+        self._scale_last_batch = scale_last_batch
         self._mean_weight = parameterization.total_weight / dataset.row_count
 
     def visit_rows(
         self, theta: Floats, learning_rate: float, steps: list[Floats] | None
     ) -> Floats:
         """Return θ after one step on each batch. Append the iterates to any `steps`."""
-        size, m, generator = self._batch_size, self._dataset.row_count, self._generator
+        size = self._batch_size
+        m = self._dataset.row_count
+        generator = self._generator
         order = np.arange(m) if generator is None else generator.permutation(m)
-        height, stop = self._choose_block_height(), m - m % size
+        height = self._choose_block_height()
+        stop = m - m % size
         if steps is not None and len(steps) < _MAX_RECORDED_STEPS:
             height = min(height, size * (m // size // _MAX_RECORDED_STEPS + 1))
         parts = np.split(order[:stop], range(height, stop, height))
         blocks = [(rows, size, learning_rate) for rows in parts]
-        if remainder := m - stop:
+        remainder = m - stop
+        if remainder:
             factor = remainder / size if self._scale_last_batch else 1.0
             blocks.append((order[stop:], remainder, factor * learning_rate))
 
@@ -70,7 +76,8 @@ class Epoch:
 
     def _choose_block_height(self) -> int:
         """Return how many rows to gather at once: a whole number of batches."""
-        size, width = self._batch_size, self._dataset.feature_count
+        size = self._batch_size
+        width = self._dataset.feature_count
         if size < _FUSED_ROW_COUNT:
             width += _FUSED_ROW_COUNT
         min_height = _MIN_SPARSE_BLOCK_ROWS if self._dataset.is_sparse else 0
@@ -84,7 +91,9 @@ class Epoch:
         X, used = _build_design_matrix(block.X, self._parameterization.bias)
         step = block.normalize_weight(self._mean_weight) * (rate / size)
         penalty = self._parameterization.penalty
-        used_penalty, values, first = penalty.select_rows(used), theta[used], 0
+        used_penalty = penalty.select_rows(used)
+        values = theta[used]
+        first = 0
         decay = 1 - rate * used_penalty.l2_root**2
 
         is_linear = penalty.is_smooth and (decay[:-1] == decay[0]).all()

@@ -25,7 +25,8 @@ STOCHASTIC_COST_GROWTH = 100.0
 _MAX_FEATURE_RMS = 1e150  # its square, an entry of the Hessian, must fit float64
 _MIN_LIPSCHITZ_CONSTANT = 1e-300
 _COST_ROUND_OFF = 1e-12  # relative to the variance of y
-_STRIDE, _MAX_STRIDED_PARAMETER_COUNT = 128, 1024
+_STRIDE = 128
+_MAX_STRIDED_PARAMETER_COUNT = 1024
 
 
 class LearningRateSolver(Solver):
@@ -35,7 +36,8 @@ class LearningRateSolver(Solver):
     max_cost_growth = 1e30  # enough iterations to plot a divergence
 
     def __init__(self, problem: Problem, config: SolverConfig) -> None:
-        self.problem, self.config = problem, config
+        self.problem = problem
+        self.config = config
         self.objective = build_raw_objective(problem, config)
         self.parameterization = self.objective.parameterization
         self.penalty = self.objective.penalty
@@ -84,8 +86,10 @@ class LearningRateSolver(Solver):
 
     def _count_rows(self) -> tuple[IncrementalState, float]:
         """Add the rows to the state. Also return their mean weight relative to all."""
-        parameterization, dataset = self.parameterization, self.problem.dataset
-        earlier, weight = self.config.state, parameterization.total_weight
+        parameterization = self.parameterization
+        dataset = self.problem.dataset
+        earlier = self.config.state
+        weight = parameterization.total_weight
         row_count = dataset.count_rows() if dataset.is_weighted else weight
         start_cost = 0 if earlier.row_count else self.start_cost
         baseline_cost = np.maximum(parameterization.zero_model_cost, start_cost)
@@ -117,7 +121,8 @@ def build_raw_objective(problem: Problem, config: SolverConfig) -> Objective:
     parameterization = Parameterization(
         problem, columns, is_raw=True, prior_weight=config.state.weight
     )
-    if (rms := parameterization.x_rms).max() > _MAX_FEATURE_RMS:
+    rms = parameterization.x_rms
+    if rms.max() > _MAX_FEATURE_RMS:
         raise ValueError(
             f"Column {rms.argmax()} of X has root mean square {rms.max():.3g}, above "
             f"the limit {_MAX_FEATURE_RMS:g} for solver={config.name!r}: no learning "

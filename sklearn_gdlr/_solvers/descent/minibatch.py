@@ -26,7 +26,8 @@ class MiniBatchGradientDescent(LearningRateSolver):
     steps: list[Floats] | None = None  # if a list, it receives θ after each batch
 
     def __init__(self, problem: Problem, config: SolverConfig) -> None:
-        if not (dataset := problem.dataset.get_local()):
+        dataset = problem.dataset.get_local()
+        if not dataset:
             raise ValueError(
                 "solver='minibatch' visits the rows in sequence, which would load a "
                 "Dask collection on one machine. Use another solver, or call "
@@ -95,7 +96,8 @@ class MiniBatchGradientDescent(LearningRateSolver):
         An epoch that raises J halves it, and one that lowers J raises it by a tenth.
         An epoch that doubles J is rejected.
         """
-        rate, cost = max_rate, self.start_cost
+        rate = max_rate
+        cost = self.start_cost
         if self._schedule and np.allclose(self._schedule[1], cost, rtol=1e-9, atol=0):
             rate = min(self._schedule[0], max_rate)  # the same problem continues
         normalization = self.parameterization.y_scale**-2
@@ -103,10 +105,12 @@ class MiniBatchGradientDescent(LearningRateSolver):
             step_count = len(self.steps or ())
             trial = epoch.visit_rows(theta, rate, self.steps)
             trial_cost = self.objective.compute_cost(trial)
-            before, after = normalization @ cost, normalization @ trial_cost
+            before = normalization @ cost
+            after = normalization @ trial_cost
             rate = min(1.1 * rate, max_rate) if after <= before else rate / 2
             if after <= 2 * before:
-                theta, cost = trial, trial_cost
+                theta = trial
+                cost = trial_cost
             elif self.steps:
                 del self.steps[step_count:]
             self._schedule = rate, cost
@@ -118,7 +122,8 @@ class MiniBatchGradientDescent(LearningRateSolver):
 
         See Gower et al., "SGD: General Analysis and Improved Rates" (2019).
         """
-        m, size = self._dataset.row_count, self.config.batch_size
+        m = self._dataset.row_count
+        size = self.config.batch_size
         if size >= m:
             return self.lipschitz_constant
         kernel = partial(

@@ -33,13 +33,16 @@ _MAX_INFLATION = {"float32": 1e3, "float64": 1e8}
 
 def build_cholesky_solver(problem: Problem, config: SolverConfig) -> Solver | None:
     """Decline if the factor is inaccurate, or if the rank rule has a candidate."""
-    if not (dataset := problem.dataset.get_local()):
+    dataset = problem.dataset.get_local()
+    if not dataset:
         return None
-    weights, sample = describe_weights(dataset), Sample(dataset)
+    weights = describe_weights(dataset)
+    sample = Sample(dataset)
     if weights.is_stiff or not weights.total:
         return None
     dtype = "float64" if is_accelerated(dataset.X) else "float32"
-    if not (covariance := try_compute_covariance(dataset, sample, dtype)):
+    covariance = try_compute_covariance(dataset, sample, dtype)
+    if not covariance:
         return None
     moments = covariance.compute_moments(weights.total)
     parameterization = Parameterization(problem, moments)
@@ -49,8 +52,11 @@ def build_cholesky_solver(problem: Problem, config: SolverConfig) -> Solver | No
     if (parameterization.transform.unit != 1).any():
         return None
 
-    d, matrix, bias = dataset.feature_count, covariance.matrix, parameterization.bias
-    gram, cross = matrix[:, :d], move_to_host(matrix[:, d:])
+    d = dataset.feature_count
+    matrix = covariance.matrix
+    bias = parameterization.bias
+    gram = matrix[:, :d]
+    cross = move_to_host(matrix[:, d:])
     mean = parameterization.x_mean[:, None]
     inverse_norm = divide_or_zero(1.0, rounding.norm)[:, None]
     hessian = gram
@@ -64,7 +70,8 @@ def build_cholesky_solver(problem: Problem, config: SolverConfig) -> Solver | No
 
     if rounding.find_tiny_columns(get_covariances).any():
         return None
-    if (root := invert_cholesky(_add_diagonal(hessian, rounding.norm == 0))) is None:
+    root = invert_cholesky(_add_diagonal(hessian, rounding.norm == 0))
+    if root is None:
         return None
     inflation = move_to_host(get_namespace(root).sum(root * root, axis=1))
     is_accurate = inflation.max() <= _MAX_INFLATION[dtype]
@@ -72,7 +79,8 @@ def build_cholesky_solver(problem: Problem, config: SolverConfig) -> Solver | No
         return None
     if rounding.l2_root.any():
         diagonal = (rounding.l2_root * inverse_norm[:, 0]) ** 2 + (rounding.norm == 0)
-        if (root := invert_cholesky(_add_diagonal(hessian, diagonal))) is None:
+        root = invert_cholesky(_add_diagonal(hessian, diagonal))
+        if root is None:
             return None
 
     def apply_preconditioner(gradient: Floats) -> Floats:

@@ -21,13 +21,19 @@ from sklearn_gdlr._solvers.direct.reduction import reduce_problem
 from sklearn_gdlr._solvers.stopping import NewtonDecrementCriterion
 
 # Limits on the largest variance inflation factor, which is about κ².
-_MAX_UNREFINED_INFLATION, _MAX_REFINABLE_INFLATION = 1e4, 1e24
+_MAX_UNREFINED_INFLATION = 1e4
+_MAX_REFINABLE_INFLATION = 1e24
 # A small dataset is also refined where a coefficient has lost three digits that matter:
 # the columns are strongly correlated, or the fit is almost exact.
-_MAX_EAGERLY_REFINED_SIZE, _MAX_LOST_PRECISION = 2**13, 1e3
-_STRONG_INFLATION, _ALMOST_EXACT_COST, _EXACT_COST = 100, 1e-4, 1e-28
+_MAX_EAGERLY_REFINED_SIZE = 2**13
+_MAX_LOST_PRECISION = 1e3
+_STRONG_INFLATION = 100
+_ALMOST_EXACT_COST = 1e-4
+_EXACT_COST = 1e-28
 # A large one is refined only if round-off may exceed this part of a standard error.
-_MAX_CHEAP_ROW_COUNT, _MAX_CHEAP_SIZE, _NEGLIGIBLE_ERROR = 2**16, 2**19, 0.01
+_MAX_CHEAP_ROW_COUNT = 2**16
+_MAX_CHEAP_SIZE = 2**19
+_NEGLIGIBLE_ERROR = 0.01
 _DOUBLE_DOUBLE_RESOLUTION = EPSILON / 2**16
 
 
@@ -38,8 +44,10 @@ class DirectSolver(Solver):
         self, objective: FactoredObjective, theta: Floats, start: Floats
     ) -> None:
         self.parameterization = objective.parameterization
-        self.start, self.start_cost = start, objective.compute_model_cost(start)
-        self.theta, self.cost = theta, objective.compute_cost(theta)
+        self.start = start
+        self.start_cost = objective.compute_model_cost(start)
+        self.theta = theta
+        self.cost = objective.compute_cost(theta)
 
     def generate_iterates(self) -> Iterator[Floats]:
         return repeat(self.theta)
@@ -67,7 +75,8 @@ def build_factor_solver(problem: Problem, config: SolverConfig) -> Solver:
     theta = parameterization.append_intercept(inverse.solution)
     solver: Solver
     solver = direct = DirectSolver(objective, theta, config.start)
-    inflation, weights = _compute_max_inflation(decision), statistics.weights
+    inflation = _compute_max_inflation(decision)
+    weights = statistics.weights
     can_refine = config.can_refine and problem.has_all_rows and not weights.is_stiff
     if can_refine and _needs_refinement(direct, inflation, weights.row_count):
         criterion = NewtonDecrementCriterion(

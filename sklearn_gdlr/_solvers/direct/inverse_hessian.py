@@ -17,7 +17,8 @@ from sklearn_gdlr._linalg.vectors import EPSILON, compute_column_norms
 # A dropped column is a combination of the kept ones if it lost at most this fraction.
 _MAX_DROPPED_FRACTION = 1e-4
 # What the minimum-norm solution may change: the residual, and the fitted values.
-_MAX_RESIDUAL_GROWTH, _MAX_ROUNDING_CHANGE = 1.0005, 1e-3
+_MAX_RESIDUAL_GROWTH = 1.0005
+_MAX_ROUNDING_CHANGE = 1e-3
 _UNPENALIZED_METRIC = EPSILON**0.5  # its square is round-off in the penalty
 
 
@@ -35,7 +36,8 @@ class InverseHessian:
         projector: MinimumNormProjector | None,
     ) -> None:
         features, targets, self._pivots, _ = decision.factor
-        self._projector, self._feature_count = projector, features.shape[1]
+        self._projector = projector
+        self._feature_count = features.shape[1]
         self._upper = features.take(self._pivots, axis=1)
         if l2_root.any() and len(self._pivots):
             rows = l2_root[:, None] * self._expand_pivots(np.eye(len(self._pivots)))
@@ -67,7 +69,8 @@ def invert_hessian(
 ) -> InverseHessian:
     """Break ties by minimum norm, unless that would change the fitted values."""
     basic = InverseHessian(decision, rounding.l2_root, None)
-    pivots, norm = decision.factor.pivots, rounding.norm
+    pivots = decision.factor.pivots
+    norm = rounding.norm
     if len(pivots) in (0, len(norm)):
         return basic
     is_dependent = (norm > 0) & (decision.dropped_norm <= _MAX_DROPPED_FRACTION * norm)
@@ -101,8 +104,10 @@ def invert_hessian(
 
 def _choose_norm_unit(rounding: RoundingModel) -> Floats:
     """Return the u for which ‖θ / u‖ is to be minimal: the L2 penalty, or else ‖w‖."""
-    l2_root, unit = rounding.l2_root, rounding.unit
-    is_penalized, size = l2_root > 0, rounding.norm * unit
+    l2_root = rounding.l2_root
+    unit = rounding.unit
+    is_penalized = l2_root > 0
+    size = rounding.norm * unit
     if not is_penalized.any():
         return unit
     metric = l2_root * unit / (l2_root * unit).max()

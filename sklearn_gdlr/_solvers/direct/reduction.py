@@ -31,7 +31,8 @@ def build_rounding_model(
     unweighted: Moments,
 ) -> RoundingModel:
     """Describe the features to the rank rule, in the units of θ."""
-    norm, unit = parameterization.x_norm, parameterization.x_unit[:, 0]
+    norm = parameterization.x_norm
+    unit = parameterization.x_unit[:, 0]
     bias = int(parameterization.bias)
     weight_roots = weights.compute_remaining_roots(len(norm) + 1 + bias)[bias:]
     mean = unweighted.mean[: len(norm)]
@@ -55,8 +56,10 @@ def reduce_problem(problem: Problem) -> ReducedProblem:
     statistics = problem.load_statistics()
     parameterization = Parameterization(problem, statistics)
     objective = FactoredObjective(parameterization, statistics)
-    X, y = objective.X[:, :-1], objective.y
-    weights, residual_norm = statistics.weights, objective.residual_norm
+    X = objective.X[:, :-1]
+    y = objective.y
+    weights = statistics.weights
+    residual_norm = objective.residual_norm
     if parameterization.bias:  # the intercept fits the row of means exactly
         factor = RFactor(X[:-1], y[:-1], statistics.factor.pivots, residual_norm)
     else:

@@ -29,13 +29,15 @@ from sklearn_gdlr._statistics.moments import compute_moments
 
 # Below this condition number of K, no direction is small enough to be rounding error.
 _MAX_CONDITION = 1e8
-_MIN_PIVOT, _MAX_NULL_RESIDUAL = 1e-11, 1e4 * EPSILON
+_MIN_PIVOT = 1e-11
+_MAX_NULL_RESIDUAL = 1e4 * EPSILON
 _PANEL_SIZE = 2**20
 
 
 def build_row_gram_solver(problem: Problem, config: SolverConfig) -> Solver | None:
     """Precondition with a factor of K. Decline if K is ill-conditioned."""
-    if not (dataset := problem.dataset.get_local()):
+    dataset = problem.dataset.get_local()
+    if not dataset:
         return None
     moments = compute_moments(dataset)
     parameterization = Parameterization(problem, moments)
@@ -49,7 +51,8 @@ def build_row_gram_solver(problem: Problem, config: SolverConfig) -> Solver | No
     gram, rank = rows.compute_row_gram()
     unpenalized, condition = _factor_cholesky(gram)
     if condition > _MAX_CONDITION:
-        if (null_space := _find_null_space(gram, rows)) is None:
+        null_space = _find_null_space(gram, rows)
+        if null_space is None:
             return None
         gram += gram.trace() / len(gram) * null_space @ null_space.T
         rank -= null_space.shape[1]
@@ -108,7 +111,8 @@ class _CenteredRows:
     def __init__(
         self, dataset: LocalDataset, parameterization: Parameterization
     ) -> None:
-        self._dataset, self._bias = dataset, parameterization.bias
+        self._dataset = dataset
+        self._bias = parameterization.bias
         self._transform = parameterization.transform
         weight = 1.0 if dataset.weight is None else move_to_host(dataset.weight)
         self._weight = np.full(
@@ -127,7 +131,8 @@ class _CenteredRows:
             X = self._transform.bind_columns(columns, X).transform_columns(X)
             gram += move_to_host(get_operations(X).compute_gram(X.T))
         gram = self._center_columns(self._center_columns(gram).T)
-        mean_eigenvalue, is_unused = gram.trace() / m, self._weight[:, 0] == 0
+        mean_eigenvalue = gram.trace() / m
+        is_unused = self._weight[:, 0] == 0
         gram += (self._bias * mean_eigenvalue * self._root) * self._root.T
         gram[np.diag_indices(m)] += mean_eigenvalue * is_unused
         return gram, m - int(self._bias + is_unused.sum())

@@ -37,7 +37,8 @@ from sklearn_gdlr._statistics.moments import compute_moments
 
 _MIN_PROBE_ITERATIONS = 1000
 _SIMILAR_SCALE_RATIO = 8
-_EXTRA_PROBE_COUNTS, _MAX_PROBE_SIZE = (1, 6, 24), 2**24
+_EXTRA_PROBE_COUNTS = (1, 6, 24)
+_MAX_PROBE_SIZE = 2**24
 
 
 class JacobiSolver(ConjugateGradient):
@@ -136,13 +137,15 @@ class JacobiSolver(ConjugateGradient):
         return build_jacobi_preconditioner(common), jacobi
 
     def _find_projector(self, is_dependent: Mask) -> MinimumNormProjector | None:
-        vectors, unit = self.null_space.vectors, self.parameterization.x_unit
+        vectors = self.null_space.vectors
+        unit = self.parameterization.x_unit
         if np.count_nonzero(self._scale) - self._row_count > sum(_EXTRA_PROBE_COUNTS):
             return None  # the null space is larger than the probes can span
         for count in _EXTRA_PROBE_COUNTS:
             if count * len(vectors) > _MAX_PROBE_SIZE:
                 break
-            if not (estimate := self._run_probes(count, vectors)).has_converged:
+            estimate = self._run_probes(count, vectors)
+            if not estimate.has_converged:
                 break
             vectors = np.hstack([vectors, estimate.vectors * is_dependent[:, None]])
             dimension = int((np.linalg.svdvals(vectors) > ZERO_NORM_TOL).sum())

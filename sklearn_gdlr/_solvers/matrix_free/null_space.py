@@ -26,7 +26,8 @@ ZERO_NORM_TOL = 1e-4
 """A probe starts with a component of about 1 in every direction, and vanishes here."""
 
 SAFETY_FACTOR = 10
-_NULL_SINGULAR_VALUE, _MIN_COMPONENT = 1e-13, 1e-8
+_NULL_SINGULAR_VALUE = 1e-13
+_MIN_COMPONENT = 1e-8
 _MIN_COST_DECREASE = 1e-8  # relative; a smaller one is mostly cancellation
 
 
@@ -61,11 +62,13 @@ def estimate_null_space(
         objective, lambda g: jacobi(g) * is_active, theta
     )
 
-    singular_value, weakest = 1.0, np.zeros(len(scale))
+    singular_value = 1.0
+    weakest = np.zeros(len(scale))
     cost = objective.compute_cost(theta)
     for updated in islice(iterates, max_iter):
         # An exact line search lowers J by half the curvature along the step.
-        previous_cost, cost = cost, objective.compute_cost(updated)
+        previous_cost = cost
+        cost = objective.compute_cost(updated)
         decrease = previous_cost - cost
         steps = (updated - theta)[:-1] * scale
         lengths = np.linalg.norm(steps, axis=0)

@@ -27,7 +27,8 @@ TIE_FACTOR = 64
 
 _GRADIENT_ROUND_OFF = 8 * EPSILON  # relative to the terms of the residual
 _MAX_INVERSE_NORM = 1 / (64 * EPSILON)  # beyond it, a column depends on earlier ones
-_MIN_ENTERING_COUNT, _MAX_ROUNDS_PER_COLUMN = 16, 20
+_MIN_ENTERING_COUNT = 16
+_MAX_ROUNDS_PER_COLUMN = 20
 
 
 class ActiveSetSubproblem:
@@ -40,16 +41,20 @@ class ActiveSetSubproblem:
         norm = np.hypot(compute_column_norms(X), penalty.l2_root)
         # Powers of two keep the bounds exact.
         self.scale = np.where(norm > 0, round_to_power_of_two(norm), 1.0)
-        self.X, self.y = np.asfortranarray(X / self.scale), y
+        self.X = np.asfortranarray(X / self.scale)
+        self.y = y
         self.penalty = penalty.scale_parameters(self.scale)
         self._y_norm = float(np.linalg.norm(y))
 
     def find_minimum(self, w: Floats) -> Floats:
         """Return the minimum, starting from `w`."""
-        lower, upper = self.penalty.lower, self.penalty.upper
+        lower = self.penalty.lower
+        upper = self.penalty.upper
         w = np.clip(w, lower, upper)
-        free, sign = np.flatnonzero((w != 0) & (lower < w) & (w < upper)), np.sign(w)
-        previous_cost, is_stalled = np.inf, False
+        free = np.flatnonzero((w != 0) & (lower < w) & (w < upper))
+        sign = np.sign(w)
+        previous_cost = np.inf
+        is_stalled = False
         for _ in range(_MAX_ROUNDS_PER_COLUMN * len(w)):
             free = self._minimize_free(w, free, sign)
             residual = self.penalty.compute_kkt_residual(w, self.compute_gradient(w))
@@ -60,7 +65,8 @@ class ActiveSetSubproblem:
             if not len(entering) or (is_stalled and cost >= previous_cost):
                 break
             # If the cost did not decrease, add only the largest violation.
-            is_stalled, previous_cost = cost >= previous_cost, min(cost, previous_cost)
+            is_stalled = cost >= previous_cost
+            previous_cost = min(cost, previous_cost)
             count = min(max(len(free), _MIN_ENTERING_COUNT), len(self.X) + 1)
             entering = entering[np.argsort(-violation[entering])]
             free = np.concatenate([free, entering[: 1 if is_stalled else count]])
@@ -85,12 +91,14 @@ class ActiveSetSubproblem:
         return is_flat & (low < high), low, high
 
     def _compute_cost(self, w: Floats) -> float:
-        error, ridge = self.X @ w - self.y, self.penalty.l2_root * w
+        error = self.X @ w - self.y
+        ridge = self.penalty.l2_root * w
         return float((error @ error + ridge @ ridge) / 2 + self.penalty.l1 @ np.abs(w))
 
     def _get_intervals(self, columns: Indices, sign: Floats) -> tuple[Floats, Floats]:
         """Return the breakpoints around each coefficient, on its side of zero."""
-        lower, upper = self.penalty.lower[columns], self.penalty.upper[columns]
+        lower = self.penalty.lower[columns]
+        upper = self.penalty.upper[columns]
         side = sign[columns] * self.penalty.l1[columns]
         return (
             np.where(side > 0, np.maximum(lower, 0.0), lower),
@@ -102,7 +110,8 @@ class ActiveSetSubproblem:
         while len(free):
             free, step, is_ray = self._compute_step(w, free, sign)
             columns = free[: len(step)]
-            values, (low, high) = w[columns], self._get_intervals(columns, sign)
+            values = w[columns]
+            (low, high) = self._get_intervals(columns, sign)
             breakpoints = np.where(step > 0, high, low)
             max_lengths = np.where(step != 0, (breakpoints - values) / step, np.inf)
             length = max_lengths.min()
@@ -133,7 +142,8 @@ class ActiveSetSubproblem:
         high: Floats,
     ) -> Mask:
         """Backtrack along the projected step. Return which coefficients it fixed."""
-        cost, trial = self._compute_cost(w), w.copy()
+        cost = self._compute_cost(w)
+        trial = w.copy()
         for length in (1.0, 0.5, 0.25, 0.1):
             trial[columns] = np.clip(values + length * step, low, high)
             if length > min_length and self._compute_cost(trial) < cost:
@@ -149,7 +159,8 @@ class ActiveSetSubproblem:
         If a column depends on earlier ones, the step is a null vector on which the
         penalty decreases. Otherwise it is Newton's step.
         """
-        count, l2_root = len(free), self.penalty.l2_root[free]
+        count = len(free)
+        l2_root = self.penalty.l2_root[free]
         matrix = np.column_stack([self.X[:, free], self.y - self.X @ w])
         if self.penalty.has_l2:
             ridge = np.column_stack([np.diag(l2_root), -l2_root * w[free]])
@@ -158,7 +169,8 @@ class ActiveSetSubproblem:
         rank = count_leading_true(np.abs(upper.diagonal()) > 1 / _MAX_INVERSE_NORM)
         inverse = invert_upper(upper[:rank, :rank])
         rank = count_leading_true(dot_columns(inverse, inverse) < _MAX_INVERSE_NORM**2)
-        slope, triangle = sign[free] * self.penalty.l1[free], upper[:rank, :rank]
+        slope = sign[free] * self.penalty.l1[free]
+        triangle = upper[:rank, :rank]
 
         # Dependent columns are deferred if an earlier one has just entered.
         low, high = self._get_intervals(free, sign)

@@ -17,11 +17,14 @@ _MAX_CHANGES_PER_COLUMN = 8
 
 def trace_lasso_path(subproblem: ActiveSetSubproblem, penalties: Floats) -> Floats:
     """Return a row of coefficients for each multiple of the L1 penalty, descending."""
-    X, penalty, d = subproblem.X, subproblem.penalty, subproblem.X.shape[1]
+    X = subproblem.X
+    penalty = subproblem.penalty
+    d = subproblem.X.shape[1]
     augmented = np.column_stack([X, subproblem.y])
     tableau = np.asfortranarray(augmented.T @ augmented)
     tableau[np.arange(d), np.arange(d)] += penalty.l2_root**2
-    is_active, subgradient = np.zeros(d, dtype=bool), np.zeros(d + 1)
+    is_active = np.zeros(d, dtype=bool)
+    subgradient = np.zeros(d + 1)
     for column in np.flatnonzero(penalty.l1 == 0).tolist():
         if tableau[column, column] > _MIN_PIVOT:
             _sweep_column(tableau, column, is_active)
@@ -34,9 +37,11 @@ def trace_lasso_path(subproblem: ActiveSetSubproblem, penalties: Floats) -> Floa
     pivots = tableau.diagonal()[:d]
     for _ in range(_MAX_CHANGES_PER_COLUMN * d):
         # offset + penalty·derivative is a coefficient if active, else a correlation.
-        offset, derivative = tableau[:d, d], tableau.dot(subgradient)[:d]
+        offset = tableau[:d, d]
+        derivative = tableau.dot(subgradient)[:d]
         entering_subgradient = np.where(offset > 0, positive_l1, negative_l1)
-        can_leave, can_enter = offset * subgradient[:d] < 0, pivots > _MIN_PIVOT
+        can_leave = offset * subgradient[:d] < 0
+        can_enter = pivots > _MIN_PIVOT
         breakpoints = offset / np.where(
             is_active, -derivative, entering_subgradient - derivative
         )
@@ -47,7 +52,8 @@ def trace_lasso_path(subproblem: ActiveSetSubproblem, penalties: Floats) -> Floa
             stop = int(np.count_nonzero(penalties >= next_breakpoint))
             segment = offset + penalties[solved_count:stop, None] * derivative
             path[solved_count:stop] = segment * is_active
-            if (solved_count := stop) == len(penalties):
+            solved_count = stop
+            if solved_count == len(penalties):
                 break
         subgradient[column] = 0.0 if is_active[column] else entering_subgradient[column]
         _sweep_column(tableau, column, is_active)

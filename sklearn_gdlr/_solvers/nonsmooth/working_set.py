@@ -59,11 +59,13 @@ class WorkingSetSolver(Solver):
         is_sparse = self._problem.dataset.is_sparse
         limit = _MAX_CHEAP_SPARSE_SET if is_sparse else MAX_FACTOR_FEATURES
         while True:
-            if len(columns := self._choose_columns(theta)) <= limit:
+            columns = self._choose_columns(theta)
+            if len(columns) <= limit:
                 theta = self._solve_subproblem(theta, columns)
                 yield theta
                 continue
-            self._solved_columns, self._kkt_tol = columns[:0], _PROXIMAL_KKT_TOL
+            self._solved_columns = columns[:0]
+            self._kkt_tol = _PROXIMAL_KKT_TOL
             for count, theta in enumerate(self._generate_proximal_iterates(theta), 1):  # noqa: B020
                 yield theta
                 is_slow = count % _PROXIMAL_ITERATIONS_BEFORE_FACTOR == 0
@@ -102,7 +104,8 @@ class WorkingSetSolver(Solver):
         return np.sort(np.argpartition(-violation, count - 1)[:count])
 
     def _solve_subproblem(self, theta: Floats, columns: Indices) -> Floats:
-        problem, parameterization = self._problem, self.parameterization
+        problem = self._problem
+        parameterization = self.parameterization
         statistics = problem.dataset.reduce_partitions(
             partial(_compute_column_statistics, columns=columns),
             SufficientStatistics.merge_statistics,
@@ -133,7 +136,8 @@ class WorkingSetSolver(Solver):
             momentum = momentum_count / (momentum_count + 3)
             point = w + momentum * (w - previous)
             point_gradient = gradient + momentum * (gradient - previous_gradient)
-            previous, previous_gradient = w, gradient
+            previous = w
+            previous_gradient = gradient
             while True:
                 step = self._inverse_norm**2 / lipschitz_constant
                 w = point - step * point_gradient

@@ -28,14 +28,19 @@ from sklearn_gdlr._statistics.sufficient import SufficientStatistics
 
 _MIN_SCALE = 256 * EPSILON  # relative to the terms of a residual
 _RELATIVE_SCALE_FLOOR = 1e-6
-_MAX_SCALE_DECREASE, _MAX_SCALE_INCREASE = 100, 4  # per step
+_MAX_SCALE_DECREASE = 100
+_MAX_SCALE_INCREASE = 4  # per step
 _SLOW_CONTRACTION = 0.3
 _FEATURES_PER_GRAM_PASS = 7  # for each, the Gram matrix costs one more gradient pass
-_PRELIMINARY_ITERATIONS, _PRELIMINARY_TOL, _WINSORIZATION_FACTOR = 50, 1e-4, 2
+_PRELIMINARY_ITERATIONS = 50
+_PRELIMINARY_TOL = 1e-4
+_WINSORIZATION_FACTOR = 2
 _MAX_SLOW_STEPS = 8
 _SHORT_STEP = 0.3  # a shorter one shows that the Hessian needs more damping
-_MIN_DAMPING, _DAMPING_FACTOR = 1e-6, 10
-_SLOPE_REDUCTION, _MAX_LINE_EVALUATIONS = 0.3, 30
+_MIN_DAMPING = 1e-6
+_DAMPING_FACTOR = 10
+_SLOPE_REDUCTION = 0.3
+_MAX_LINE_EVALUATIONS = 30
 _GRADIENT_ROUND_OFF = 1 / 128  # at the minimum scale
 _SCALE_PER_DECREMENT = 10
 
@@ -59,11 +64,13 @@ class NewtonSolver(Solver):
         basis = parameterization.extend_directions(root)
         if problem.fit_intercept:
             basis = np.column_stack([basis, np.arange(len(basis)) == len(root)])
-        self._basis, self._penalty_curvature = basis, np.zeros(basis.shape[1])
+        self._basis = basis
+        self._penalty_curvature = np.zeros(basis.shape[1])
         if l2:
             penalty_root = self._objective.l2_root * basis
             _, values, rotation = np.linalg.svd(penalty_root, full_matrices=False)
-            self._basis, self._penalty_curvature = basis @ rotation.T, values**2
+            self._basis = basis @ rotation.T
+            self._penalty_curvature = values**2
 
         theta = parameterization.append_intercept(inverse.solution)
         scale = parameterization.y_scale[0] if l2 else decision.factor.residual_norm[0]
@@ -73,12 +80,15 @@ class NewtonSolver(Solver):
         self.start_cost = self.point.cost / parameterization.y_unit
 
     def generate_iterates(self) -> Iterator[Floats]:
-        gram, damping, slow_count = None, 1 / _DAMPING_FACTOR, 0
+        gram = None
+        damping = 1 / _DAMPING_FACTOR
+        slow_count = 0
         gram_cost = min(len(self._basis) // _FEATURES_PER_GRAM_PASS, _MAX_SLOW_STEPS)
         self._distance = self._compute_gradient_norm()
         while True:
             fraction = self._search_line(*self._compute_step(gram))
-            previous, self._distance = self._distance, self._compute_gradient_norm()
+            previous = self._distance
+            self._distance = self._compute_gradient_norm()
             yield self.point.theta
             slow_count += self._distance > _SLOW_CONTRACTION * previous
             if slow_count > gram_cost:
@@ -98,7 +108,8 @@ class NewtonSolver(Solver):
 
     def _compute_gradient_norm(self) -> float:
         """Return the norm of the whitened gradient, or 0 if it is round-off."""
-        point, min_scale = self.point, self._compute_min_scale(self.point.theta)
+        point = self.point
+        min_scale = self._compute_min_scale(self.point.theta)
         curvature = 1 + point.scale * self._penalty_curvature
         gradient = point.gradient[:, 0] @ self._basis / np.sqrt(curvature)
         is_at_bound = point.scale <= 2 * min_scale and point.scale_gradient > 0
@@ -109,7 +120,8 @@ class NewtonSolver(Solver):
 
     def _compute_min_scale(self, theta: Floats) -> float:
         """Return the lower bound on σ: the residuals' round-off must be inliers."""
-        parameterization, size = self.parameterization, np.abs(theta[:, 0])
+        parameterization = self.parameterization
+        size = np.abs(theta[:, 0])
         terms = parameterization.x_shifted_rms @ size[:-1] + size[-1]
         shift_error = EPSILON * abs(parameterization.y_shift[0])
         floor = _RELATIVE_SCALE_FLOOR * parameterization.y_scale[0]
@@ -122,7 +134,8 @@ class NewtonSolver(Solver):
 
         If σ becomes t·σ, the best step in θ is σ·(offset + t·derivative).
         """
-        point, scale = self.point, self.point.scale
+        point = self.point
+        scale = self.point.scale
         vectors = self._basis.T @ np.hstack([-point.gradient, point.inlier_product])
         curvature = scale * self._penalty_curvature[:, None]
         if gram is None:
@@ -132,7 +145,8 @@ class NewtonSolver(Solver):
             hessian = gram + np.diagflat(curvature + len(gram) * EPSILON)
             factor = cho_factor(hessian, check_finite=False)
             solved = cho_solve(factor, vectors, check_finite=False)
-        (descent, product), (newton_step, derivative) = vectors.T, solved.T
+        (descent, product) = vectors.T
+        (newton_step, derivative) = solved.T
         pair = np.array([offset := newton_step - derivative, derivative])
         quadratic = pair @ (fraction * pair.T if gram is None else gram @ pair.T)
         ratio = self._solve_scale_ratio(pair @ product, quadratic)
@@ -175,8 +189,12 @@ class NewtonSolver(Solver):
             slope = np.vdot(point.gradient, step) + point.scale_gradient * scale_step
             return float(slope)
 
-        start, fraction = self.point, 1.0
-        low, high, low_slope, high_slope = 0.0, np.inf, compute_slope(start), np.inf
+        start = self.point
+        fraction = 1.0
+        low = 0.0
+        high = np.inf
+        low_slope = compute_slope(start)
+        high_slope = np.inf
         tolerance = _SLOPE_REDUCTION * abs(low_slope)
         if not low_slope < 0:
             return 0.0
@@ -190,9 +208,12 @@ class NewtonSolver(Solver):
                 self.point = trial
                 return fraction
             if slope > 0:
-                high, high_slope = fraction, slope
+                high = fraction
+                high_slope = slope
             else:
-                self.point, low, low_slope = trial, fraction, slope
+                self.point = trial
+                low = fraction
+                low_slope = slope
             if high < np.inf:  # a safeguarded secant step
                 secant = low_slope / (low_slope - high_slope)
                 fraction = low + (high - low) * min(max(secant, 0.1), 0.5)
