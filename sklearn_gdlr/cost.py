@@ -6,7 +6,7 @@ import numpy as np
 
 from sklearn_gdlr._data.inputs.validation import validate_input
 from sklearn_gdlr._data.prediction import unstack_model
-from sklearn_gdlr._estimator.linear_model import validate_model
+from sklearn_gdlr._estimator.start import validate_model
 from sklearn_gdlr._linalg.array_api import Floats
 from sklearn_gdlr._objectives.least_squares import MatrixFreeObjective
 from sklearn_gdlr._objectives.parameterization import Parameterization
@@ -71,9 +71,7 @@ def cost_and_gradient(
             problem, compute_moments(dataset), is_raw=True
         )
         theta = parameterization.convert_from_model(model)
-        unit = parameterization.y_unit
-        _, cost, gradient = MatrixFreeObjective(parameterization, dataset).evaluate_at(
-            theta
-        )
-        gradients = unstack_model(gradient * unit, is_target_1d=dataset.is_target_1d)
-        return float((cost * unit) @ unit), *gradients
+        evaluation = MatrixFreeObjective(parameterization, dataset).evaluate_at(theta)
+        cost = float(parameterization.convert_to_loss(evaluation.cost))
+        gradient = evaluation.gradient * parameterization.y_unit
+    return cost, *unstack_model(gradient, is_target_1d=dataset.is_target_1d)

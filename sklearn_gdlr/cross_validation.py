@@ -1,7 +1,6 @@
 """Linear regression with its penalties chosen by cross-validation."""
 
 from collections.abc import Iterator
-from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -22,6 +21,7 @@ from sklearn_gdlr._estimator.callbacks import FitReporter
 from sklearn_gdlr._estimator.linear_model import BaseLinearRegressor
 from sklearn_gdlr._estimator.parameters import PENALTY_CONSTRAINTS, build_regularization
 from sklearn_gdlr._estimator.sklearn_compat import Interval, StrOptions
+from sklearn_gdlr._estimator.state import ModelLayout, store_model
 from sklearn_gdlr._linalg.array_api import Floats, move_to_device
 from sklearn_gdlr._model_selection.folds import (
     compute_kfold_statistics,
@@ -38,10 +38,10 @@ from sklearn_gdlr._model_selection.scoring import (
 )
 from sklearn_gdlr._model_selection.splits import Splits
 from sklearn_gdlr._objectives.problem import Problem
-from sklearn_gdlr._solvers.base import SolverConfig
-from sklearn_gdlr._solvers.iteration import run_solver
+from sklearn_gdlr._solvers.config import SolverConfig
 from sklearn_gdlr._solvers.path import solve_path
-from sklearn_gdlr._solvers.plan import can_factor, select_solver
+from sklearn_gdlr._solvers.plan import can_factor
+from sklearn_gdlr._solvers.solve import solve_problem
 from sklearn_gdlr._statistics.sufficient import MAX_FACTOR_FEATURES
 
 _GRID_CONSTRAINTS = [
@@ -182,10 +182,10 @@ n_features)
         splits = Splits(self.cv, X, y, metadata, dataset.count_rows())
         fold_count = 1 if splits.is_leave_one_out else splits.count_splits()
 
-        get_attributes = partial(self._convert_to_attributes, dataset)
+        layout = ModelLayout.from_dataset(dataset, self)
         with (
             dataset.limit_blas_threads(),
-            reporter.report_fit(fold_count, get_attributes),
+            reporter.report_fit(fold_count, layout),
         ):
             problem, grids, batches = self._score_splits(problem, splits)
             errors = [np.empty((0, *map(len, grids)))]
@@ -197,7 +197,7 @@ n_features)
                 reporter.advance_bar(f"Cross-validating {penalty_count} penalties")
             has_small_fold |= splits.min_test_row_count < MIN_PICKLED_FOLD_SIZE
             self._has_small_fold = has_small_fold
-            self._store_best(problem, grids, np.concatenate(errors))
+            self._store_best(problem, grids, np.concatenate(errors), layout)
         return self
 
     def get_metadata_routing(self) -> MetadataRouter:
@@ -228,7 +228,7 @@ n_features)
         self, problem: Problem, splits: Splits
     ) -> tuple[Problem, Grids, Iterator[FoldScores]]:
         """Return the problem with statistics, the grids, and batches of fold errors."""
-        dataset = problem.dataset
+        dataset = problem.get_rows()
         regularization = problem.regularization
         l1_grid, l2_grid = self._validate_grids()
 
@@ -250,7 +250,7 @@ n_features)
         is_ridge = regularization.is_smooth and not has_l1
         has_fixed_scale = not isinstance(regularization.scale, str)
         if splits.is_leave_one_out and is_ridge and has_fixed_scale:
-            problem = problem._replace(statistics=problem.load_statistics())
+            problem = problem.add_statistics()
             grids = complete_grids(problem)
             errors = score_leave_one_out(problem, grids[1])
             return problem, grids, iter([FoldScores(errors, has_small_fold=True)])
@@ -271,7 +271,9 @@ n_features)
             l2 = 0.0 if l1_grid is None or l1_grid.any() else "auto"
         return l1_grid, validate_grid(l2, "l2_regularization")
 
-    def _store_best(self, problem: Problem, grids: Grids, errors: Floats) -> None:
+    def _store_best(
+        self, problem: Problem, grids: Grids, errors: Floats, layout: ModelLayout
+    ) -> None:
         """Choose by `errors`, of shape (n_folds, n_l1, n_l2), and fit on all rows."""
         scored = errors[~np.isnan(errors).all(axis=(1, 2))]
         if not len(scored):
@@ -282,23 +284,22 @@ n_features)
         mean = np.hypot.reduce(scored, axis=0)
         i, j = np.argwhere(mean <= np.nanmin(mean) * (1 + _TIE_TOLERANCE))[0]
         (l1_grid, l2_grid) = grids
-        reference = problem.dataset.device_reference
+        reference = layout.device_reference
         if len(l1_grid) > 1:
             path = solve_path(problem, l1_grid, l2_grid[[j]])[:, 0]
         else:
             path = solve_path(problem, l1_grid, l2_grid)[0]
         config = SolverConfig(path[i if len(l1_grid) > 1 else j])
         problem = problem.replace_penalties(l1_grid[i], l2_grid[j])
-        _, solver = select_solver(problem, config)
-        result = run_solver(solver, config.max_iter)
-        self._store_model(problem.dataset, result.model, solver.parameterization)
+        result = solve_problem(problem, config)
+        store_model(self, result, layout)
         self.l1_regularization_ = float(l1_grid[i])
         self.l2_regularization_ = float(l2_grid[j])
         self.l1_regularization_grid_ = move_to_device(l1_grid, reference)
         self.l2_regularization_grid_ = move_to_device(l2_grid, reference)
         self.mse_path_ = move_to_device(np.moveaxis(errors, 0, -1) ** 2, reference)
         self._coef_path = move_to_device(path[:, :-1], reference)
-        messages.warn_on_result(self, solver, result)
+        messages.warn_on_result(self, result, config)
 
 
 def _check_dask_feature_count(feature_count: int) -> None:

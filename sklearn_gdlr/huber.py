@@ -1,30 +1,31 @@
 """Linear regression that is robust to outliers in y."""
 
-from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.exceptions import DataConversionWarning
 
-from sklearn_gdlr._data.block import Block, multiply_design
 from sklearn_gdlr._data.dataset import LocalDataset
 from sklearn_gdlr._data.inputs.validation import validate_input
 from sklearn_gdlr._estimator import messages
 from sklearn_gdlr._estimator.base import fit_atomically
 from sklearn_gdlr._estimator.callbacks import FitReporter
-from sklearn_gdlr._estimator.linear_model import BaseLinearRegressor
+from sklearn_gdlr._estimator.linear_model import (
+    BaseLinearRegressor,
+    check_single_target,
+)
+from sklearn_gdlr._estimator.parameters import resolve_tol
 from sklearn_gdlr._estimator.sklearn_compat import Interval, StrOptions
+from sklearn_gdlr._estimator.start import choose_start
+from sklearn_gdlr._estimator.state import ModelLayout, store_iterations
 from sklearn_gdlr._linalg.array_api import (
-    Array,
-    get_namespace,
-    move_to_device,
     move_to_host,
 )
-from sklearn_gdlr._objectives.problem import Problem
-from sklearn_gdlr._solvers.iteration import Status, run_solver
+from sklearn_gdlr._objectives.penalty import Regularization
+from sklearn_gdlr._objectives.problem import HuberLoss, Problem
+from sklearn_gdlr._solvers.config import SolverConfig
 from sklearn_gdlr._solvers.plan import can_factor
-from sklearn_gdlr._solvers.robust.newton import NewtonSolver, build_newton_solver
+from sklearn_gdlr._solvers.solve import solve_problem
 from sklearn_gdlr._statistics.sufficient import MAX_FACTOR_FEATURES
 
 
@@ -132,19 +133,7 @@ n_features)
         """
         reporter = FitReporter(self, "fit", X, y, sample_weight, params)
         dataset = validate_input(X, y, sample_weight, estimator=self, reset=True)
-        if dataset.target_count > 1:
-            raise ValueError(
-                "GDHuberRegression fits one target, but y has "
-                f"{dataset.target_count}. Wrap it in "
-                "sklearn.multioutput.MultiOutputRegressor."
-            )
-        if not dataset.is_target_1d:
-            message = (
-                "A column-vector y was passed when a 1d array was expected. Pass "
-                "y.ravel()."
-            )
-            messages.emit_warning(message, DataConversionWarning)
-            dataset.is_target_1d = True
+        check_single_target(self, dataset)
         if not can_factor(dataset):
             raise ValueError(
                 "GDHuberRegression needs a d × d factor, which is limited to "
@@ -152,28 +141,28 @@ n_features)
                 f"{dataset.feature_count:,}. Select fewer features, or use "
                 "sklearn.linear_model.SGDRegressor(loss='huber') on scaled data."
             )
-        get_attributes = partial(self._convert_to_attributes, dataset)
+        problem = Problem(
+            rows=dataset,
+            fit_intercept=self.fit_intercept,
+            regularization=Regularization(l2=float(self.l2_regularization)),
+            loss=HuberLoss(float(self.epsilon)),
+        )
+        start = choose_start(self, dataset)
+        config = SolverConfig(start, max_iter=self.max_iter, tol=resolve_tol(self))
+        layout = ModelLayout.from_dataset(dataset, self)._replace(is_target_1d=True)
         with (
             dataset.limit_blas_threads(),
-            reporter.report_fit(self.max_iter, get_attributes) as callback,
+            reporter.report_fit(self.max_iter, layout) as callback,
         ):
-            problem = Problem(dataset, fit_intercept=self.fit_intercept)
-            epsilon = float(self.epsilon)
-            l2 = float(self.l2_regularization)
-            solver = build_newton_solver(problem, epsilon, l2)
-            tol = None if self.tol == "auto" else float(self.tol)
-            result = run_solver(solver, self.max_iter, tol=tol, callback=callback)
-            self._store_model(dataset, result.model, solver.parameterization)
-            self.scale_ = solver.get_scale()
-            self.n_iter_ = len(result.losses) - 1
-            self.converged_ = result.status is Status.CONVERGED
-            self.loss_curve_ = move_to_device(result.losses, dataset.device_reference)
+            result = solve_problem(problem, config._replace(callback=callback))
+            store_iterations(self, result, layout)
+            self.scale_ = result.noise_scale
             self._remove_attributes("outliers_", "_has_majority_target")
             local = dataset.get_local()
             if local:
-                self.outliers_ = _find_outliers(local, solver, epsilon)
+                self.outliers_ = result.outliers
                 self._has_majority_target = _has_majority_target(local)
-        messages.warn_on_result(self, solver, result)
+        messages.warn_on_result(self, result, config)
         return self
 
 
@@ -184,21 +173,3 @@ def _has_majority_target(dataset: LocalDataset) -> bool:
         y = y[move_to_host(dataset.weight)[:, 0] > 0]
     median = np.quantile(y, 0.5, method="lower")
     return bool(2 * np.count_nonzero(y == median) >= len(y))
-
-
-def _find_outliers(
-    dataset: LocalDataset, solver: NewtonSolver, epsilon: float
-) -> Array:
-    d = dataset.feature_count
-    reference = dataset.device_reference
-    transform = solver.parameterization.transform.bind_block(d, dataset.X)
-
-    def test_block(block: Block) -> Array:
-        X, y, _ = transform.transform_block(block)
-        residual = multiply_design(X, solver.point.theta) - y
-        return abs(residual[:, 0]) > epsilon * solver.point.scale
-
-    parts = dataset.collect_blocks(test_block, scratch_columns=2)
-    is_outlier = get_namespace(parts[0]).concat(parts)
-    device = getattr(reference, "device", None)
-    return get_namespace(reference).asarray(is_outlier, device=device)

@@ -15,7 +15,12 @@ from sklearn_gdlr._data.inputs.validation import (
 )
 from sklearn_gdlr._data.prediction import stack_model
 from sklearn_gdlr._estimator.messages import emit_warning
-from sklearn_gdlr._inference.ols import WhitenedFit, check_least_squares
+from sklearn_gdlr._estimator.state import get_statistics
+from sklearn_gdlr._inference.ols import (
+    WhitenedFit,
+    check_least_squares,
+    compute_prediction_std,
+)
 from sklearn_gdlr._inference.sandwich import (
     RobustCovariance,
     estimate_clustered,
@@ -90,7 +95,7 @@ TransformedTargetRegressor
             "A coefficient table describes one target. Fit each column of y separately."
         )
     if X is None:
-        statistics = regressor._get_statistics("Without X and y, a coefficient table")
+        statistics = get_statistics(regressor, "Without X and y, a coefficient table")
     else:
         _check_feature_count(regressor)
         if groups is not None:  # their codes are matched with a later pass
@@ -191,19 +196,23 @@ TransformedTargetRegressor
     check_row_alignment(X=X, sample_weight=sample_weight)
     X = parts.transform_features(X)
     center = parts.regressor.predict(X)
-    std, fit = parts.regressor._predict_std(
-        X, weight_type, sample_weight, with_noise=with_noise
+    std, degrees_of_freedom = compute_prediction_std(
+        parts.regressor,
+        X,
+        sample_weight,
+        weight_type=weight_type,
+        with_noise=with_noise,
     )
-    quantile = special.stdtrit(fit.degrees_of_freedom, (1 + confidence_level) / 2)
+    quantile = special.stdtrit(degrees_of_freedom, (1 + confidence_level) / 2)
     radius = std * float(quantile)
     lower = center - radius
     upper = center + radius
     transformers = parts.target_transformers
     if transformers:
         lower, upper = _transform_interval(transformers, lower, center, upper)
-    if isinstance(lower, np.ndarray) and (
-        count := np.sum(np.isnan(lower) | np.isnan(upper))
-    ):
+    is_eager = isinstance(lower, np.ndarray)
+    count = np.sum(np.isnan(lower) | np.isnan(upper)) if is_eager else 0
+    if count:
         emit_warning(
             f"{count} interval(s) have a NaN bound. Such a row breaks a linear "
             "relation that all training rows obey, as an unknown category does, or "

@@ -8,17 +8,15 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from sklearn_gdlr._data.prediction import stack_model
+from sklearn_gdlr._estimator import state
+from sklearn_gdlr._estimator.messages import warn_on_result
+from sklearn_gdlr._estimator.parameters import build_problem, build_solver_config
+from sklearn_gdlr._solvers.solve import solve_problem
 from sklearn_gdlr._statistics.moments import Moments
 from sklearn_gdlr._statistics.sufficient import SufficientStatistics
 from sklearn_gdlr.regression import GDLinearRegression
-from sklearn_gdlr.scaling import FeatureScaler
-
-_COLUMN_ATTRIBUTES = (
-    "n_features_in_",
-    "feature_names_in_",
-    "_column_labels",
-    "_target_labels",
-)
+from sklearn_gdlr.scaling import FeatureScaler, get_moments, store_moments
 
 
 def merge_estimators[Estimator: GDLinearRegression | FeatureScaler](
@@ -50,21 +48,49 @@ def merge_estimators[Estimator: GDLinearRegression | FeatureScaler](
         raise ValueError("estimators is empty. Pass at least one fitted estimator.")
     for index, part in enumerate(parts):
         _check_compatible(parts[0], part, index)
-    merged = deepcopy(parts[0]).set_callbacks()
+    merged: Estimator = deepcopy(parts[0]).set_callbacks()
     with np.errstate(all="ignore"):
         if isinstance(merged, FeatureScaler):
-            moments = reduce(Moments.merge_moments, (part._moments for part in parts))
-            merged._store_moments(moments, merged.scale_)
+            moments = reduce(Moments.merge_moments, map(get_moments, parts))
+            store_moments(merged, moments, merged.scale_)
         else:
-            merged._is_checkpoint = all(
-                getattr(part, "_is_checkpoint", False) for part in parts
-            )
-            statistics = (part._get_statistics("merge_estimators") for part in parts)
-            merged._fit_statistics(
-                reduce(SufficientStatistics.merge_statistics, statistics)
-            )
-    result: Estimator = merged
-    return result
+            _merge_regressors(merged, parts)
+    return merged
+
+
+def _merge_regressors(merged: GDLinearRegression, parts: list[Any]) -> None:
+    """Fit `merged` again, from the statistics of all `parts`."""
+    all_statistics = (state.get_statistics(part, "merge_estimators") for part in parts)
+    statistics = reduce(SufficientStatistics.merge_statistics, all_statistics)
+    start = np.zeros_like(stack_model(merged.coef_, merged.intercept_))
+    config = build_solver_config(merged, start)
+    if config.name != "conjugate" or merged.half_life:
+        raise ValueError(
+            "merge_estimators needs the default solver and half_life=None, because "
+            f"its rows have no order. Got solver={config.name!r} and "
+            f"half_life={merged.half_life}."
+        )
+    config = config._replace(max_iter=max(config.max_iter, 1))
+    result = solve_problem(build_problem(merged, None, statistics), config)
+    layout = state.ModelLayout(
+        merged.coef_.ndim == 1, merged.coef_, merged.fit_intercept
+    )
+    state.store_result(merged, result, config, layout)
+    is_checkpoint = all(map(state.is_checkpoint, parts))
+    state.store_statistics(merged, statistics, is_checkpoint=is_checkpoint)
+    warn_on_result(merged, result, config)
+
+
+def _describe_estimator(estimator: Any) -> dict[str, Any]:
+    """Return the parameters and the columns, which must be equal for a merge."""
+    column_labels, target_labels = state.get_recorded_labels(estimator)
+    return estimator.get_params() | {
+        "random_state": None,
+        "n_features_in_": estimator.n_features_in_,
+        "feature_names_in_": getattr(estimator, "feature_names_in_", None),
+        "column_labels": column_labels,
+        "target_labels": target_labels,
+    }
 
 
 def _check_compatible(first: Any, other: Any, index: int) -> None:
@@ -75,12 +101,12 @@ def _check_compatible(first: Any, other: Any, index: int) -> None:
             f"objects, but estimators[{index}] is a {type(other).__name__}."
         )
     check_is_fitted(other)
-    for name in (*first.get_params(), *_COLUMN_ATTRIBUTES):
-        expected = getattr(first, name, None)
-        value = getattr(other, name, None)
-        if name != "random_state" and not _are_equal(expected, value):
+    description = _describe_estimator(other)
+    for name, expected in _describe_estimator(first).items():
+        value = description[name]
+        if not _are_equal(expected, value):
             raise ValueError(
-                f"estimators[{index}] has {name.lstrip('_')}={value!r}, but "
+                f"estimators[{index}] has {name}={value!r}, but "
                 f"estimators[0] has {expected!r}. Merging needs equal parameters, and "
                 "equal columns in the same order."
             )

@@ -1,6 +1,5 @@
-"""The regressor: validate the input, select a solver, run it, and store the result."""
+"""The regressor: validate the input, solve the problem, and store the result."""
 
-from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -9,54 +8,31 @@ from sklearn.base import MultiOutputMixin
 
 from sklearn_gdlr._data.dataset import Dataset
 from sklearn_gdlr._data.inputs.validation import validate_input
-from sklearn_gdlr._data.prediction import stack_model, unstack_model
+from sklearn_gdlr._estimator import state
 from sklearn_gdlr._estimator.base import (
     fit_atomically,
     name_columns_in_errors,
     skip_empty_chunk,
 )
 from sklearn_gdlr._estimator.callbacks import FitReporter
-from sklearn_gdlr._estimator.linear_model import BaseLinearRegressor, validate_model
-from sklearn_gdlr._estimator.messages import (
-    explain_divergence,
-    warn_on_result,
-    warn_on_slow_stream,
-)
+from sklearn_gdlr._estimator.linear_model import BaseLinearRegressor
+from sklearn_gdlr._estimator.messages import warn_on_result, warn_on_slow_stream
 from sklearn_gdlr._estimator.parameters import (
     PENALTY_CONSTRAINTS,
-    build_regularization,
+    build_accumulated_problem,
+    build_problem,
     build_solver_config,
-    resolve_solver_name,
+    check_statistics_size,
 )
-from sklearn_gdlr._estimator.sklearn_compat import (
-    Interval,
-    StrOptions,
-    get_input_feature_names,
-)
-from sklearn_gdlr._inference.ols import WhitenedFit, check_least_squares
-from sklearn_gdlr._linalg.array_api import Array, Floats, move_to_device
-from sklearn_gdlr._linalg.factorization import count_leading_true
-from sklearn_gdlr._objectives.parameterization import OUT_OF_RANGE_MESSAGE
+from sklearn_gdlr._estimator.sklearn_compat import Interval, StrOptions
+from sklearn_gdlr._estimator.start import choose_start
+from sklearn_gdlr._inference.ols import check_least_squares, compute_prediction_std
+from sklearn_gdlr._linalg.array_api import Array
 from sklearn_gdlr._objectives.problem import Problem
-from sklearn_gdlr._solvers.base import IncrementalState, Solver, SolverConfig
-from sklearn_gdlr._solvers.descent.learning_rate import LearningRateSolver
-from sklearn_gdlr._solvers.iteration import (
-    SolverResult,
-    Status,
-    check_path_size,
-    run_solver,
-)
-from sklearn_gdlr._solvers.plan import LEARNING_RATE_SOLVERS, select_solver
-from sklearn_gdlr._statistics.computation import compute_statistics
-from sklearn_gdlr._statistics.decay import compute_decayed_statistics
-from sklearn_gdlr._statistics.sufficient import (
-    MAX_FACTOR_FEATURES,
-    SufficientStatistics,
-)
-from sklearn_gdlr.exceptions import DivergenceError
-
-_MAX_AUTO_STORED_FEATURES = 256
-_TYPICAL_ITERATION_COUNT = 1000
+from sklearn_gdlr._solvers.config import IncrementalState, SolverConfig
+from sklearn_gdlr._solvers.plan import MAX_NARROW_FEATURES
+from sklearn_gdlr._solvers.result import FitResult
+from sklearn_gdlr._solvers.solve import LEARNING_RATE_SOLVERS, solve_problem
 
 
 class GDLinearRegression(MultiOutputMixin, BaseLinearRegressor):
@@ -190,9 +166,6 @@ class GDLinearRegression(MultiOutputMixin, BaseLinearRegressor):
         "verbose": ["verbose"],
     }
 
-    _statistics: SufficientStatistics | None = None
-    _solver_state = IncrementalState()
-
     def __init__(
         self,
         learning_rate: float | str = "auto",
@@ -275,27 +248,20 @@ n_features)
             If the learning rate is too large for the data.
         """
         reporter = FitReporter(self, "fit", X, y, sample_weight, params)
-        is_continued = self.warm_start and hasattr(self, "coef_") and coef_init is None
-        if is_continued:
-            self._check_same_columns(X)
-        dataset = validate_input(X, y, sample_weight, estimator=self, reset=True)
-        name = resolve_solver_name(self)
-        if coef_init is None and intercept_init is None:
-            self._check_max_iter(name)
-        start = self._choose_start(dataset, is_continued, coef_init, intercept_init)
-        state = self._solver_state if is_continued else IncrementalState()
-        config = build_solver_config(
-            self, name, start, self.max_iter, state.reset_counts()
+        dataset, config = self._validate_fit(
+            X, y, sample_weight, coef_init, intercept_init
         )
-        with dataset.limit_blas_threads():
-            self._statistics = None
-            self._is_checkpoint = False
-            if self.half_life or self._should_store_statistics(dataset):
-                self._statistics = self._accumulate_statistics(dataset)
-            problem = Problem(
-                dataset, self._statistics, has_all_rows=not self.half_life
-            )
-            self._solve_problem(problem, config, reporter)
+        layout = state.ModelLayout.from_dataset(dataset, self)
+        with (
+            dataset.limit_blas_threads(),
+            reporter.report_fit(config.max_iter, layout) as callback,
+        ):
+            build = build_accumulated_problem if self.half_life else build_problem
+            problem = build(self, dataset)
+            result = solve_problem(problem, config._replace(callback=callback))
+            state.store_result(self, result, config, layout)
+            self._store_statistics(problem, result)
+        warn_on_result(self, result, config)
         return self
 
     @fit_atomically
@@ -331,23 +297,31 @@ n_features)
         dataset = validate_input(
             X, y, sample_weight, estimator=self, reset=not is_continued
         )
-        name = resolve_solver_name(self)
-        start = self._choose_start(dataset, is_continued)
-        self._check_max_iter(name)
+        start = choose_start(self, dataset, is_continued=is_continued)
+        solver_state = state.get_solver_state(self)
+        config = build_solver_config(self, start, solver_state, is_stream=True)
+        _check_max_iter(config)
         if is_continued and dataset.row_count == 0:
             return self
-        max_iter = self.max_iter if name == "conjugate" else min(self.max_iter, 1)
-        config = build_solver_config(self, name, start, max_iter, self._solver_state)
-        if is_continued and name == "conjugate":
-            self._get_statistics("An exact partial_fit")
+        earlier = None
+        if is_continued and not config.is_chunk:
+            earlier = state.get_statistics(self, "An exact partial_fit")
+        layout = state.ModelLayout.from_dataset(dataset, self)
         with dataset.limit_blas_threads(), skip_empty_chunk(is_continued):
-            statistics = None
-            if name == "conjugate":
-                statistics = self._accumulate_statistics(dataset)
-            problem = Problem(dataset, statistics, has_all_rows=False)
-            self._solve_problem(problem, config, reporter)
-            self._statistics = statistics
-            self._is_checkpoint = True
+            if config.is_chunk:
+                problem = build_problem(self, dataset)
+            else:
+                problem = build_accumulated_problem(self, dataset, earlier)
+            with reporter.report_fit(config.max_iter, layout) as callback:
+                result = solve_problem(problem, config._replace(callback=callback))
+                state.store_result(self, result, config, layout)
+                state.store_statistics(self, problem.statistics, is_checkpoint=True)
+            warn_on_result(self, result, config)
+            if config.is_chunk and not solver_state.has_warned:
+                has_warned = warn_on_slow_stream(self, result, config)
+                self._solver_state = state.get_solver_state(self)._replace(
+                    has_warned=has_warned
+                )
         return self
 
     @name_columns_in_errors
@@ -374,72 +348,27 @@ n_features)
         if not return_std:
             return predictions
         check_least_squares(self)
-        return predictions, self._predict_std(X, None, None, with_noise=True)[0]
+        std, _ = compute_prediction_std(self, X)
+        return predictions, std
 
-    def _predict_std(
-        self, X: Any, weight_type: str | None, sample_weight: Any, *, with_noise: bool
-    ) -> tuple[Array, WhitenedFit]:
-        fit = WhitenedFit(self, self._get_statistics("An interval"), weight_type)
-        dataset = validate_input(
-            X, sample_weight=sample_weight, estimator=self, warn_on_missing_names=False
+    def _validate_fit(
+        self, X: Any, y: Any, sample_weight: Any, coef_init: Any, intercept_init: Any
+    ) -> tuple[Dataset, SolverConfig]:
+        is_continued = self.warm_start and hasattr(self, "coef_") and coef_init is None
+        solver_state = IncrementalState()
+        if is_continued:
+            self._check_same_columns(X)
+            solver_state = state.get_solver_state(self).reset_counts()
+        dataset = validate_input(X, y, sample_weight, estimator=self, reset=True)
+        if self._is_storage_forced:
+            check_statistics_size(dataset)
+        start = choose_start(
+            self, dataset, coef_init, intercept_init, is_continued=is_continued
         )
-        std = fit.compute_prediction_std(dataset, with_noise=with_noise)
-        return std[:, 0] if self.coef_.ndim == 1 else std, fit
-
-    def _fit_statistics(self, statistics: SufficientStatistics) -> None:
-        """Fit again, from merged statistics."""
-        name = resolve_solver_name(self)
-        if name != "conjugate" or self.half_life:
-            raise ValueError(
-                "merge_estimators needs the default solver and half_life=None, "
-                f"because its rows have no order. Got solver={name!r} and "
-                f"half_life={self.half_life}."
-            )
-        problem = Problem.from_statistics(statistics, self.coef_, self.fit_intercept)
-        start = self._choose_start(problem.dataset, is_continued=False)
-        config = SolverConfig(start, max_iter=max(self.max_iter, 1))
-        self._solve_problem(
-            problem, config, FitReporter(self, "fit", None, None, None, {})
-        )
-        self._statistics = statistics
-
-    def _get_statistics(self, purpose: str) -> SufficientStatistics:
-        if self._statistics is None:
-            raise ValueError(
-                f"{purpose} needs the sufficient statistics of the training rows, but "
-                f"with store_statistics={self.store_statistics!r} this model has "
-                "none. They are left out of a pickle of fit, of a fit on more than "
-                f"{_MAX_AUTO_STORED_FEATURES} features, and of partial_fit with a "
-                "learning rate. Fit again with store_statistics=True and the default "
-                "solver."
-            )
-        return self._statistics
-
-    def _should_store_statistics(self, dataset: Dataset) -> bool:
-        is_forced = self.store_statistics and self.store_statistics != "auto"
-        return bool(is_forced or dataset.feature_count <= _MAX_AUTO_STORED_FEATURES)
-
-    def _accumulate_statistics(self, dataset: Dataset) -> SufficientStatistics:
-        """Return the statistics of the stored rows and these."""
-        if dataset.feature_count > MAX_FACTOR_FEATURES:
-            raise ValueError(
-                "An exact partial_fit, half_life and store_statistics=True need a d × "
-                f"d factor, which is limited to {MAX_FACTOR_FEATURES:,} features, and "
-                f"X has {dataset.feature_count:,}. Use fit with the defaults, or "
-                'solver="minibatch".'
-            )
-        if self.half_life:
-            return compute_decayed_statistics(dataset, self.half_life, self._statistics)
-        statistics = compute_statistics(dataset)
-        earlier = self._statistics
-        return earlier.merge_statistics(statistics) if earlier else statistics
-
-    def _check_max_iter(self, solver_name: str) -> None:
-        if solver_name == "conjugate" and not self.max_iter:
-            raise ValueError(
-                "max_iter=0 takes no step, so it needs a learning_rate, coef_init or "
-                "intercept_init. Set max_iter to at least 1."
-            )
+        config = build_solver_config(self, start, solver_state)
+        if coef_init is None and intercept_init is None:
+            _check_max_iter(config)
+        return dataset, config
 
     def _check_same_columns(self, X: Any) -> None:
         try:
@@ -447,111 +376,20 @@ n_features)
         except ValueError as error:
             raise ValueError(f"{error} To start over, set warm_start=False.") from error
 
-    def _choose_start(
-        self,
-        dataset: Dataset,
-        is_continued: bool,
-        coef: Any = None,
-        intercept: Any = None,
-    ) -> Floats:
-        """Return the given parameters, else those of the last fit, else zeros."""
-        start = np.zeros((dataset.feature_count + 1, dataset.target_count))
-        if is_continued:
-            start = stack_model(self.coef_, self.intercept_)
-            if start.shape[1] != dataset.target_count:
-                raise ValueError(
-                    f"The model to continue has {start.shape[1]} target(s), but y has "
-                    f"{dataset.target_count}. To start over, call fit with "
-                    "warm_start=False."
-                )
-            start[-1] *= self.fit_intercept
-        if coef is None and intercept is None:
-            return start
-        start = validate_model(
-            dataset,
-            start[:-1].T if coef is None else coef,
-            start[-1] if intercept is None else intercept,
-            ("coef_init", "intercept_init"),
+    @property
+    def _is_storage_forced(self) -> bool:
+        return self.store_statistics != "auto" and bool(self.store_statistics)
+
+    def _store_statistics(self, problem: Problem, result: FitResult) -> None:
+        statistics = problem.statistics
+        if self._is_storage_forced or problem.feature_count <= MAX_NARROW_FEATURES:
+            statistics = result.statistics or problem.load_statistics()
+        state.store_statistics(self, statistics, is_checkpoint=False)
+
+
+def _check_max_iter(config: SolverConfig) -> None:
+    if config.name == "conjugate" and not config.max_iter:
+        raise ValueError(
+            "max_iter=0 takes no step, so it needs a learning_rate, coef_init or "
+            "intercept_init. Set max_iter to at least 1."
         )
-        if start[-1].any() and not self.fit_intercept:
-            raise ValueError("intercept_init needs fit_intercept=True.")
-        return start
-
-    def _solve_problem(
-        self, problem: Problem, config: SolverConfig, reporter: FitReporter
-    ) -> None:
-        """Add the intercept and the penalty, run a solver, and store its result."""
-        dataset = problem.dataset
-        l1 = self.l1_regularization
-        l2 = self.l2_regularization
-        regularization = build_regularization(self, l1, l2)
-        problem = problem._replace(
-            fit_intercept=self.fit_intercept, regularization=regularization
-        )
-        config = config._replace(start=regularization.clip_model(config.start))
-        has_tol = problem.has_all_rows and self.tol is not None
-        stop_early = config.name == "conjugate" or has_tol
-        if self.store_path:
-            limit = _TYPICAL_ITERATION_COUNT if stop_early else config.max_iter
-            check_path_size(min(config.max_iter, limit), config.start.size)
-        get_attributes = partial(self._convert_to_attributes, dataset)
-        with reporter.report_fit(config.max_iter, get_attributes) as callback:
-            solver = self._select_solver(problem, config)
-            result = run_solver(
-                solver,
-                config.max_iter,
-                tol=None if self.tol in ("auto", None) else float(self.tol),
-                stop_early=stop_early,
-                store_path=self.store_path,
-                callback=callback,
-            )
-            if result.status is Status.DIVERGED:
-                raise self._build_divergence_error(solver, result, dataset)
-            self._store_result(solver, result, dataset)
-        self._emit_warnings(solver, result, stop_early)
-
-    def _select_solver(self, problem: Problem, config: SolverConfig) -> Solver:
-        self._strategy, solver = select_solver(problem, config)
-        return solver
-
-    def _build_divergence_error(
-        self, solver: Solver, result: SolverResult, dataset: Dataset
-    ) -> ValueError:
-        if not isinstance(solver, LearningRateSolver):
-            return ValueError(OUT_OF_RANGE_MESSAGE)
-        count = count_leading_true(np.isfinite(result.losses))
-        path: tuple[Floats, ...] = ()
-        if result.path is not None:
-            models = result.path[:count]
-            path = unstack_model(models, is_target_1d=dataset.is_target_1d)
-        message = explain_divergence(solver, get_input_feature_names(self))
-        return DivergenceError(
-            message, solver.max_learning_rate, result.losses[:count], *path
-        )
-
-    def _store_result(
-        self, solver: Solver, result: SolverResult, dataset: Dataset
-    ) -> None:
-        self._store_model(dataset, result.model, solver.parameterization)
-        self._remove_attributes("learning_rate_", "max_learning_rate_", "_solver_state")
-        self._remove_attributes("coef_path_", "intercept_path_", "rank_")
-        self.n_iter_ = len(result.losses) - 1
-        self.converged_ = result.status is Status.CONVERGED
-        self.loss_curve_ = move_to_device(result.losses, dataset.device_reference)
-        if solver.rank is not None:
-            self.rank_ = solver.rank
-        if result.path is not None:
-            path = unstack_model(result.path, is_target_1d=dataset.is_target_1d)
-            self.coef_path_ = move_to_device(path[0], dataset.device_reference)
-            self.intercept_path_ = move_to_device(path[1], dataset.device_reference)
-        if isinstance(solver, LearningRateSolver):
-            self.learning_rate_ = solver.learning_rate
-            self.max_learning_rate_ = solver.max_learning_rate
-            self._solver_state = solver.get_state(result)
-
-    def _emit_warnings(
-        self, solver: Solver, result: SolverResult, stop_early: bool
-    ) -> None:
-        warn_on_result(self, solver, result, expects_convergence=stop_early)
-        if isinstance(solver, LearningRateSolver) and warn_on_slow_stream(self, solver):
-            self._solver_state = self._solver_state._replace(has_warned=True)

@@ -87,6 +87,8 @@ class FeatureScaler(OneToOneFeatureMixin, TransformerMixin, BaseGDEstimator):
         "center": ["boolean"],
     }
 
+    offset_: Array
+    scale_: Array
     _moments: Moments
 
     def __init__(self, method: str = "zscore", *, center: bool = True) -> None:
@@ -194,19 +196,15 @@ n_features)
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
-        tags.input_tags.sparse = not self._has_offset
+        tags.input_tags.sparse = not _has_offset(self)
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
-
-    @property
-    def _has_offset(self) -> bool:
-        return bool(self.center) and self.method != "max"
 
     def _add_rows(self, X: Any, sample_weight: Any, *, reset: bool) -> None:
         dataset = validate_input(
             X, sample_weight=sample_weight, estimator=self, reset=reset
         )
-        if self._has_offset and dataset.is_sparse:
+        if _has_offset(self) and dataset.is_sparse:
             raise ValueError(_DENSE_RESULT_MESSAGE)
         if dataset.row_count == 0 and not reset:
             return
@@ -217,30 +215,43 @@ n_features)
             moments = self._moments.merge_moments(moments)
         if sample_weight is not None:
             check_total_weight(moments)
-        self._store_moments(moments, dataset.device_reference)
+        store_moments(self, moments, dataset.device_reference)
 
-    def _store_moments(self, moments: Moments, device_reference: Array) -> None:
-        if self.method != "zscore" and np.isposinf(moments.high).any():
-            raise ValueError(
-                "This stream began with method='zscore', which keeps no minimum or "
-                "maximum. Stream from the first chunk with the new method."
-            )
-        offset = moments.low if self.method == "minmax" else moments.mean
-        if self.method == "max":
-            scale = np.maximum(-moments.low, moments.high)
-        else:
-            span = moments.high - moments.low
-            scale = moments.std if self.method == "zscore" else span
-            scale = np.where(moments.find_constant_columns(), 1.0, scale)
-        if not (scale < np.inf).all():
-            raise ValueError(
-                f"Column {np.argmin(scale < np.inf)} of X spans more than float64 can "
-                "hold. Use method='max'."
-            )
-        offset = np.where((moments.weight > 0) & self._has_offset, offset, 0.0)
-        self.offset_ = move_to_device(offset, device_reference)
-        self.scale_ = move_to_device(np.where(scale > 0, scale, 1.0), device_reference)
-        self._moments = moments
+
+def store_moments(
+    scaler: FeatureScaler, moments: Moments, device_reference: Array
+) -> None:
+    """Set the fitted attributes from the moments of all rows."""
+    if scaler.method != "zscore" and np.isposinf(moments.high).any():
+        raise ValueError(
+            "This stream began with method='zscore', which keeps no minimum or "
+            "maximum. Stream from the first chunk with the new method."
+        )
+    offset = moments.low if scaler.method == "minmax" else moments.mean
+    if scaler.method == "max":
+        scale = np.maximum(-moments.low, moments.high)
+    else:
+        span = moments.high - moments.low
+        scale = moments.std if scaler.method == "zscore" else span
+        scale = np.where(moments.find_constant_columns(), 1.0, scale)
+    if not (scale < np.inf).all():
+        raise ValueError(
+            f"Column {np.argmin(scale < np.inf)} of X spans more than float64 can "
+            "hold. Use method='max'."
+        )
+    offset = np.where((moments.weight > 0) & _has_offset(scaler), offset, 0.0)
+    scaler.offset_ = move_to_device(offset, device_reference)
+    scaler.scale_ = move_to_device(np.where(scale > 0, scale, 1.0), device_reference)
+    scaler._moments = moments
+
+
+def get_moments(scaler: FeatureScaler) -> Moments:
+    """Return the moments of the rows that a scaler has seen."""
+    return scaler._moments
+
+
+def _has_offset(scaler: FeatureScaler) -> bool:
+    return bool(scaler.center) and scaler.method != "max"
 
 
 def _apply_operations(operations: Operations, dataset: Dataset, X: Any) -> Array:

@@ -1,6 +1,6 @@
 """Report a fit to scikit-learn's callbacks, and to the bar of `verbose=True`."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from time import monotonic
@@ -14,6 +14,7 @@ from sklearn_gdlr._estimator.sklearn_compat import (
     create_callback_context,
     has_callbacks,
 )
+from sklearn_gdlr._estimator.state import ModelLayout
 from sklearn_gdlr._linalg.array_api import Floats
 
 _REFRESH_INTERVAL = 0.1  # seconds
@@ -59,10 +60,10 @@ class FitReporter:
     def report_fit(
         self,
         iteration_count: int = 0,
-        get_attributes: Callable[[Floats], dict[str, Any]] = lambda _: {},
+        layout: ModelLayout | None = None,
     ) -> Iterator[FitReporter | None]:
         """Report the start and the end. Yield self if iterations are observed."""
-        self._get_attributes = get_attributes
+        self._layout: Any = layout
         if has_callbacks(self._estimator):
             self._context = create_callback_context(self._estimator, iteration_count)
             self._context.call_on_fit_task_begin(**self._begin)
@@ -84,7 +85,10 @@ class FitReporter:
     def end_iteration(self, model: Floats, loss: float) -> bool:
         self.advance_bar(f"Fitting, J = {loss:.6g}")
         return bool(self._context) and self._iteration.call_on_fit_task_end(
-            reconstruction_attributes=partial(self._get_attributes, model), **self._end
+            reconstruction_attributes=partial(
+                self._layout.convert_to_attributes, model
+            ),
+            **self._end,
         )
 
     def advance_bar(self, description: str) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import RegressorMixin
-from sklearn.exceptions import UndefinedMetricWarning
+from sklearn.exceptions import DataConversionWarning, UndefinedMetricWarning
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_gdlr._data.block import Block, check_finite, get_operations, is_finite
@@ -15,7 +15,6 @@ from sklearn_gdlr._data.prediction import (
     predict_block,
     predict_rows,
     stack_model,
-    unstack_model,
 )
 from sklearn_gdlr._estimator.base import BaseGDEstimator, name_columns_in_errors
 from sklearn_gdlr._estimator.messages import emit_warning
@@ -23,12 +22,6 @@ from sklearn_gdlr._linalg.array_api import (
     Array,
     Floats,
     get_namespace,
-    move_to_device,
-    move_to_host,
-)
-from sklearn_gdlr._objectives.parameterization import (
-    OUT_OF_RANGE_MESSAGE,
-    Parameterization,
 )
 from sklearn_gdlr._statistics.moments import (
     Moments,
@@ -107,55 +100,10 @@ n_features)
             return float("nan")
         return _compute_r2(dataset, stack_model(self.coef_, self.intercept_))
 
-    def _convert_to_attributes(self, dataset: Dataset, model: Floats) -> dict[str, Any]:
-        coef, intercept = unstack_model(model, is_target_1d=dataset.is_target_1d)
-        reference = dataset.device_reference
-        return {
-            "coef_": move_to_device(coef, reference),
-            "intercept_": move_to_device(intercept, reference)
-            if self.fit_intercept
-            else 0.0,
-        }
-
-    def _store_model(
-        self, dataset: Dataset, model: Floats, columns: Parameterization
-    ) -> None:
-        if not np.isfinite(model).all():
-            raise ValueError(OUT_OF_RANGE_MESSAGE)
-        self.__dict__.update(self._convert_to_attributes(dataset, model))
-        # The precision of an equation needs each column's order of magnitude. Unlike
-        # the means, that reveals no row.
-        scales = [columns.user_rms * (columns.user_std > 0), columns.user_std]
-        self._scale_exponents = np.frexp(scales)[1].astype("<i2").tobytes()
-
 
 def _is_penalty_enabled(strength: Any) -> bool:
     """Return whether a number, a grid, "auto" or None includes a nonzero penalty."""
     return isinstance(strength, str) or bool(np.any(strength))
-
-
-def validate_model(
-    dataset: Dataset, coef: Any, intercept: Any, names: tuple[str, str]
-) -> Floats:
-    """Stack the parameters that a user gave, under `names`, for this dataset."""
-    d = dataset.feature_count
-    k = dataset.target_count
-    coef = move_to_host(coef)
-    intercept = move_to_host(intercept)
-    if np.atleast_2d(coef).shape != (k, d):
-        raise ValueError(
-            f"{names[0]} has shape {coef.shape}, but {d} feature(s) and {k} target(s) "
-            f"need {(d,) if dataset.is_target_1d else (k, d)}."
-        )
-    if intercept.shape not in ((), (k,)):
-        raise ValueError(
-            f"{names[1]} has shape {intercept.shape}, but needs one value for each of "
-            f"{k} target(s)."
-        )
-    model = stack_model(coef, intercept)
-    if not np.isfinite(model).all():
-        raise ValueError(f"{names[0]} and {names[1]} must not contain NaN or infinity.")
-    return model
 
 
 def _compute_r2(dataset: Dataset, model: Floats) -> float:
@@ -181,3 +129,18 @@ def _compute_error_moments(block: Block, model: Floats) -> Moments:
         xp = get_namespace(error)
         error = xp.where(xp.isfinite(error), error, float(np.finfo(np.float64).max))
     return compute_moments(LocalDataset(error, y, block.weight, use_threads=False))
+
+
+def check_single_target(estimator: Any, dataset: Dataset) -> None:
+    """Raise an error for several targets, and warn of a column vector."""
+    name = type(estimator).__name__
+    if dataset.target_count > 1:
+        raise ValueError(
+            f"{name} fits one target, but y has {dataset.target_count}. Wrap it in "
+            "sklearn.multioutput.MultiOutputRegressor."
+        )
+    if not dataset.is_target_1d:
+        message = (
+            "A column-vector y was passed when a 1d array was expected. Pass y.ravel()."
+        )
+        emit_warning(message, DataConversionWarning)

@@ -12,9 +12,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn_gdlr._estimator.sklearn_compat import get_input_feature_names
 from sklearn_gdlr._linalg.array_api import Floats, Indices, Mask
 from sklearn_gdlr._linalg.rank import RankAmbiguity
-from sklearn_gdlr._solvers.base import Solver
-from sklearn_gdlr._solvers.descent.learning_rate import LearningRateSolver
-from sklearn_gdlr._solvers.iteration import SolverResult, Status
+from sklearn_gdlr._solvers.config import SolverConfig
+from sklearn_gdlr._solvers.result import FitResult, Status
 from sklearn_gdlr.exceptions import AmbiguousRankWarning
 
 _MAX_NAMED_COLUMNS = 8
@@ -34,18 +33,12 @@ def emit_warning(message: str, category: type[Warning]) -> None:
     warnings.warn(message, category, skip_file_prefixes=_INTERNAL_PATHS)
 
 
-def warn_on_result(
-    estimator: Any,
-    solver: Solver,
-    result: SolverResult,
-    *,
-    expects_convergence: bool = True,
-) -> None:
+def warn_on_result(estimator: Any, result: FitResult, config: SolverConfig) -> None:
     """Warn if the solver did not converge, or if the rank rule was in doubt."""
-    if result.status is Status.REACHED_MAX_ITER and expects_convergence:
-        names = get_input_feature_names(estimator)
-        emit_warning(_explain_nonconvergence(solver, result, names), ConvergenceWarning)
-    warn_on_ambiguous_rank(estimator, solver.ambiguity)
+    if result.status is Status.REACHED_MAX_ITER and config.stop_early:
+        message = _explain_nonconvergence(estimator, result, config)
+        emit_warning(message, ConvergenceWarning)
+    warn_on_ambiguous_rank(estimator, result.ambiguity)
 
 
 def warn_on_ambiguous_rank(estimator: Any, ambiguity: RankAmbiguity) -> None:
@@ -61,16 +54,17 @@ def warn_on_ambiguous_rank(estimator: Any, ambiguity: RankAmbiguity) -> None:
             emit_warning(message, AmbiguousRankWarning)
 
 
-def warn_on_slow_stream(estimator: Any, solver: LearningRateSolver) -> bool:
-    """Warn once if a stream makes almost no progress. Return whether it warned."""
-    if solver.problem.has_all_rows or solver.state.has_warned:
-        return False
-    rms = np.append(solver.parameterization.x_rms, solver.parameterization.bias)
+def warn_on_slow_stream(
+    estimator: Any, result: FitResult, config: SolverConfig
+) -> bool:
+    """Warn if a stream makes almost no progress. Return whether it warned."""
+    rms = np.hypot(result.mean, result.std)[: estimator.n_features_in_]
+    rms = np.append(rms, estimator.fit_intercept)
     if rms.max() <= _MAX_STREAMED_RMS * rms[rms > 0].min(initial=np.inf).clip(1):
         return False
-    scaling = _describe_unscaled_columns(solver, get_input_feature_names(estimator))
+    scaling = _describe_unscaled_columns(estimator, result)
     emit_warning(
-        f"partial_fit with solver={solver.config.name!r} will stay far from the "
+        f"partial_fit with solver={config.name!r} will stay far from the "
         f"optimum.{scaling} Fit FeatureScaler() first and stream its output, or "
         f"{_USE_DEFAULT}.",
         ConvergenceWarning,
@@ -93,22 +87,23 @@ def is_at_noise_floor(losses: Floats) -> bool:
     return len(later) > 1 and bool(is_constant or (np.diff(later) > 0).mean() > 1 / 3)
 
 
-def explain_divergence(solver: LearningRateSolver, names: Sequence[str]) -> str:
+def explain_divergence(estimator: Any, result: FitResult, config: SolverConfig) -> str:
     """Return the message of a DivergenceError."""
-    is_estimate = solver.config.name == "minibatch"
+    assert result.descent is not None
+    is_estimate = config.name == "minibatch"
     limit = "a safe limit" if is_estimate else "the largest stable rate"
-    scaling = _describe_unscaled_columns(solver, names)
+    scaling = _describe_unscaled_columns(estimator, result)
     remedies = ["Lower learning_rate well below that limit", "set learning_rate='auto'"]
     return (
-        f"Gradient descent diverged: learning_rate={solver.learning_rate:.6g} "
+        f"Gradient descent diverged: learning_rate={result.descent.learning_rate:.6g} "
         f"overshoots the minimum, so the cost grows. On this data {limit} is just "
-        f"under {solver.max_learning_rate:.4g}.{scaling} "
+        f"under {result.descent.max_learning_rate:.4g}.{scaling} "
         f"{_join_remedies(remedies, scaling)}"
     )
 
 
 def _explain_nonconvergence(
-    solver: Solver, result: SolverResult, names: Sequence[str]
+    estimator: Any, result: FitResult, config: SolverConfig
 ) -> str:
     """Return the warning for a solver that reached `max_iter`."""
     report = (
@@ -116,15 +111,15 @@ def _explain_nonconvergence(
         f"predictions may be {result.distance:.2g} standard deviations of y from the "
         f"optimum's, and tol is {result.tol:.2g}."
     )
-    if not isinstance(solver, LearningRateSolver):
+    if result.descent is None:
         return (
             f"{report} Raise max_iter. If columns are nearly collinear, or there are "
             "about as many as rows, set l2_regularization, for example to 1."
         )
     remedies = ["Raise max_iter"]
-    rate = solver.config.learning_rate
-    limit = solver.max_learning_rate
-    if rate and solver.config.name == "minibatch" and is_at_noise_floor(result.losses):
+    rate = config.learning_rate
+    limit = result.descent.max_learning_rate
+    if rate and config.name == "minibatch" and is_at_noise_floor(result.losses):
         report += (
             " With a constant learning rate, mini-batch descent stalls at a noise "
             "floor."
@@ -134,7 +129,7 @@ def _explain_nonconvergence(
         remedies.append(f"raise learning_rate (stable below {limit:.4g})")
     elif rate and rate > 0.95 * limit:
         remedies.append(f"lower learning_rate (the limit is {limit:.4g})")
-    scaling = _describe_unscaled_columns(solver, names)
+    scaling = _describe_unscaled_columns(estimator, result)
     return f"{report}{scaling} {_join_remedies(remedies, scaling)}"
 
 
@@ -166,10 +161,11 @@ def _name_columns(columns: Indices, names: Sequence[str]) -> str:
     return join_names([f"'{names[j]}'" for j in columns], _MAX_NAMED_COLUMNS)
 
 
-def _describe_unscaled_columns(solver: Solver, names: Sequence[str]) -> str:
+def _describe_unscaled_columns(estimator: Any, result: FitResult) -> str:
+    names = get_input_feature_names(estimator)
     # The range of uniformly distributed values, so that one outlier has no effect.
-    mean = solver.parameterization.x_mean
-    radius = np.sqrt(3) * solver.parameterization.x_std
+    mean = result.mean[: len(names)]
+    radius = np.sqrt(3) * result.std[: len(names)]
     columns = np.flatnonzero(is_badly_scaled(mean - radius, mean + radius))
     if not len(columns):
         return ""

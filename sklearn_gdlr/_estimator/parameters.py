@@ -6,16 +6,29 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
+from sklearn_gdlr._data.dataset import Dataset
 from sklearn_gdlr._estimator.sklearn_compat import StrOptions, get_input_feature_names
+from sklearn_gdlr._estimator.state import get_recorded_labels
 from sklearn_gdlr._linalg.array_api import Floats, move_to_host
 from sklearn_gdlr._objectives.penalty import Regularization
-from sklearn_gdlr._solvers.base import IncrementalState, SolverConfig
+from sklearn_gdlr._objectives.problem import Problem
+from sklearn_gdlr._solvers.config import IncrementalState, SolverConfig
+from sklearn_gdlr._solvers.iteration import (
+    check_path_size,
+)
+from sklearn_gdlr._statistics.computation import compute_statistics
+from sklearn_gdlr._statistics.decay import compute_decayed_statistics
+from sklearn_gdlr._statistics.sufficient import (
+    MAX_FACTOR_FEATURES,
+    SufficientStatistics,
+)
 
 PENALTY_CONSTRAINTS: dict[str, list[Any]] = {
     "penalty_scale": ["array-like", Mapping, StrOptions({"std"}), None],
     "coef_bounds": ["array-like", Mapping, None],
     "positive": ["boolean"],
 }
+_TYPICAL_ITERATION_COUNT = 1000
 
 
 def resolve_solver_name(estimator: Any) -> str:
@@ -46,16 +59,74 @@ def resolve_solver_name(estimator: Any) -> str:
 
 
 def build_solver_config(
-    estimator: Any, name: str, start: Floats, max_iter: int, state: IncrementalState
+    estimator: Any,
+    start: Floats,
+    state: IncrementalState = IncrementalState(),  # noqa: B008
+    *,
+    is_stream: bool = False,
 ) -> SolverConfig:
-    """Collect the settings of the solver `name`."""
+    """Collect the solver settings of a `GDLinearRegression`."""
+    name = resolve_solver_name(estimator)
+    is_chunk = is_stream and name != "conjugate"
     settings = {"momentum": estimator.momentum, "batch_size": estimator.batch_size}
     if estimator.learning_rate != "auto":
         settings["learning_rate"] = float(estimator.learning_rate)
     if estimator.shuffle and name == "minibatch":
         settings["seed"] = check_random_state(estimator.random_state).randint(2**31 - 1)
-    given = {key: value for key, value in settings.items() if value is not None}
-    return SolverConfig(start, name, max_iter, state=state, **given)
+    has_tol = estimator.tol is not None and not is_chunk
+    config = SolverConfig(
+        start=start,
+        name=name,
+        max_iter=min(estimator.max_iter, 1) if is_chunk else estimator.max_iter,
+        tol=resolve_tol(estimator),
+        stop_early=name == "conjugate" or has_tol,
+        store_path=estimator.store_path,
+        is_chunk=is_chunk,
+        state=state,
+        **{key: value for key, value in settings.items() if value is not None},
+    )
+    if config.store_path:
+        limit = _TYPICAL_ITERATION_COUNT if config.stop_early else config.max_iter
+        check_path_size(min(config.max_iter, limit), start.size)
+    return config
+
+
+def resolve_tol(estimator: Any) -> float | None:
+    """Return `tol`, or None for the solver's default."""
+    return None if estimator.tol in ("auto", None) else float(estimator.tol)
+
+
+def build_problem(
+    estimator: Any, rows: Dataset | None, statistics: SufficientStatistics | None = None
+) -> Problem:
+    """Return the problem that the parameters of a `GDLinearRegression` state."""
+    l1 = estimator.l1_regularization
+    regularization = build_regularization(estimator, l1, estimator.l2_regularization)
+    return Problem(rows, statistics, estimator.fit_intercept, regularization)
+
+
+def build_accumulated_problem(
+    estimator: Any, dataset: Dataset, earlier: SufficientStatistics | None = None
+) -> Problem:
+    """Return the problem of the `earlier` rows and these, after any decay."""
+    check_statistics_size(dataset)
+    if estimator.half_life:
+        statistics = compute_decayed_statistics(dataset, estimator.half_life, earlier)
+    else:
+        statistics = compute_statistics(dataset)
+        statistics = earlier.merge_statistics(statistics) if earlier else statistics
+    return build_problem(estimator, None, statistics)
+
+
+def check_statistics_size(dataset: Dataset) -> None:
+    """Raise an error if the statistics of `dataset` are too large to keep."""
+    if dataset.feature_count > MAX_FACTOR_FEATURES:
+        raise ValueError(
+            "An exact partial_fit, half_life and store_statistics=True need a d × d "
+            f"factor, which is limited to {MAX_FACTOR_FEATURES:,} features, and X has "
+            f"{dataset.feature_count:,}. Use fit with the defaults, or "
+            'solver="minibatch".'
+        )
 
 
 def build_regularization(estimator: Any, l1: float, l2: float) -> Regularization:
@@ -121,9 +192,8 @@ def _expand_to_columns(
     # A pandas Series is a mapping too, unless it has the default index.
     has_labels = hasattr(values, "keys") and list(values.keys()) != list(range(d))
     if has_labels or isinstance(values, Mapping):
-        names = list(get_input_feature_names(estimator))
-        if hasattr(estimator, "_column_labels"):
-            names = estimator._column_labels
+        labels, _ = get_recorded_labels(estimator)
+        names = labels or list(get_input_feature_names(estimator))
         by_name = {str(name): value for name, value in values.items()}
         unknown = sorted(by_name.keys() - set(names))
         if unknown:

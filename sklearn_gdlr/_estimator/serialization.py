@@ -12,7 +12,7 @@ import numpy as np
 from sklearn_gdlr._data.monomials import Monomials
 from sklearn_gdlr._linalg.array_api import move_to_device, move_to_host
 from sklearn_gdlr._linalg.factorization import RFactor
-from sklearn_gdlr._solvers.base import IncrementalState
+from sklearn_gdlr._solvers.config import IncrementalState
 from sklearn_gdlr._statistics.moments import Moments
 from sklearn_gdlr._statistics.sufficient import SufficientStatistics
 from sklearn_gdlr._statistics.weights import RowWeights

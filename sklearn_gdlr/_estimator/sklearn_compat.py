@@ -30,7 +30,9 @@ def validate_changed_parameters(estimator: Any) -> None:
     """Like `_validate_params`, but faster, since it skips the defaults."""
     defaults = _get_defaults(estimator.__class__)
     changed = {
-        n: v for n, default in defaults if (v := getattr(estimator, n)) is not default
+        name: getattr(estimator, name)
+        for name, default in defaults
+        if getattr(estimator, name) is not default
     }
     validate_parameter_constraints(
         estimator._parameter_constraints, changed, type(estimator).__name__

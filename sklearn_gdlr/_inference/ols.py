@@ -12,7 +12,9 @@ import numpy as np
 from sklearn_gdlr._data.block import is_finite, multiply_design
 from sklearn_gdlr._data.dataset import Dataset, LocalDataset
 from sklearn_gdlr._data.dense import cast_to_float64
+from sklearn_gdlr._data.inputs.validation import validate_input
 from sklearn_gdlr._data.prediction import stack_model
+from sklearn_gdlr._estimator.state import get_statistics
 from sklearn_gdlr._linalg.array_api import (
     Array,
     Floats,
@@ -57,6 +59,23 @@ def check_least_squares(regressor: Any) -> None:
         )
 
 
+def compute_prediction_std(
+    regressor: Any,
+    X: Any,
+    sample_weight: Any = None,
+    *,
+    weight_type: str | None = None,
+    with_noise: bool = True,
+) -> tuple[Array, float]:
+    """Return the standard deviation of each prediction, and its degrees of freedom."""
+    fit = WhitenedFit(regressor, get_statistics(regressor, "An interval"), weight_type)
+    dataset = validate_input(
+        X, sample_weight=sample_weight, estimator=regressor, warn_on_missing_names=False
+    )
+    std = fit.compute_prediction_std(dataset, with_noise=with_noise)
+    return std[:, 0] if regressor.coef_.ndim == 1 else std, fit.degrees_of_freedom
+
+
 class WhitenedFit:
     """The quantities that standard errors and intervals share, in the units of θ."""
 
@@ -64,9 +83,7 @@ class WhitenedFit:
         self, regressor: Any, statistics: SufficientStatistics, weight_type: str | None
     ) -> None:
         self.observation_count = _count_observations(statistics, weight_type)
-        problem = Problem.from_statistics(
-            statistics, regressor.coef_, regressor.fit_intercept
-        )
+        problem = Problem(None, statistics, regressor.fit_intercept)
         objective, _, self._rounding, decision = reduce_problem(problem)
         self.parameterization = parameterization = objective.parameterization
         self._is_tiny = decision.is_tiny
@@ -74,9 +91,9 @@ class WhitenedFit:
         self.factor = decision.factor
         d = len(parameterization.x_mean)
         pivots = self.factor.pivots
-        bias = int(parameterization.bias)
-        self._mean = bias * parameterization.x_mean
-        self.rank = len(pivots) + bias
+        intercept_count = int(parameterization.has_intercept)
+        self._mean = parameterization.constant * parameterization.x_mean
+        self.rank = len(pivots) + intercept_count
         self.degrees_of_freedom = self.observation_count - self.rank
         if self.degrees_of_freedom <= 0:
             raise ValueError(
@@ -90,7 +107,7 @@ class WhitenedFit:
         self.basis[pivots, : len(pivots)] = decision.inverse / norm
         self.basis[-1] = -self._mean @ self.basis[:-1]
         self.basis[-1, len(pivots) :] = 1.0
-        mean_row = parameterization.y_mean[None][:bias]
+        mean_row = parameterization.y_mean[None][:intercept_count]
         self.projection = np.concatenate([self.factor.targets, mean_row])
         correction = np.sqrt(statistics.weight / self.degrees_of_freedom)
         self.noise_std = self.factor.residual_norm * correction
@@ -112,7 +129,9 @@ class WhitenedFit:
     @property
     def ones(self) -> Floats:
         """The projection of the column of ones. Its norm is 1 if the model spans it."""
-        mean_row = np.append(self.parameterization.x_mean, self.parameterization.bias)
+        mean_row = np.append(
+            self.parameterization.x_mean, self.parameterization.constant
+        )
         return mean_row @ self.basis
 
     def find_dependencies(self, functionals: Array) -> Mask:
@@ -141,7 +160,7 @@ class WhitenedFit:
         centered_error = self.factor.features @ w - self.factor.targets
         mean_error = objective.X[-1] @ self.theta - objective.y[-1]
         distance = np.hypot(
-            compute_column_norms(centered_error), parameterization.bias * mean_error
+            compute_column_norms(centered_error), parameterization.constant * mean_error
         )
         magnitude = parameterization.x_rms @ np.abs(w) + parameterization.y_rms
         xp = get_namespace(regressor.coef_)

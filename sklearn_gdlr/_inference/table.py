@@ -32,7 +32,7 @@ def build_table(
     expansion = expand_model(parts)
     parameterization = fit.parameterization
     matrix = expansion.matrix.toarray()
-    if not parameterization.bias:
+    if not parameterization.has_intercept:
         matrix[:, -1] = 0.0
     order = np.roll(np.arange(len(matrix)), 1)[0 if matrix[-1].any() else 1 :]
     terms = ["intercept", *expansion.name_terms()][len(matrix) - len(order) :]
@@ -133,7 +133,7 @@ def _compute_vif(fit: WhitenedFit, matrix: Floats, whitened: Floats) -> Floats:
     norm = compute_column_norms(whitened[:-1].T)
     is_centered = np.abs(whitened[:-1] @ fit.ones) <= _ROUND_OFF**0.5 * norm
     is_centered &= fit.ones @ fit.ones > 1 - _ROUND_OFF
-    raw_rows[-1, is_centered | bool(parameterization.bias)] = 0.0
+    raw_rows[-1, is_centered | bool(parameterization.has_intercept)] = 0.0
     vif[:-1] = (compute_column_norms(raw_rows) * norm) ** 2
     return vif
 
@@ -144,7 +144,7 @@ def _compute_goodness_of_fit(
     """Return R², adjusted R², the residual standard deviation, F and its p-value."""
     ones = fit.ones
     has_constant = ones @ ones > 1 - _ROUND_OFF
-    if fit.parameterization.bias:
+    if fit.parameterization.has_intercept:
         tested = np.eye(fit.rank)[:, :-1]
     else:
         tested = null_space(ones[None]) if has_constant else np.eye(fit.rank)

@@ -49,7 +49,8 @@ def compute_split_statistics(
         [_count_occurrences(rows, row_count) for rows in split] for split in splits
     )
     first = list(islice(counts, _MAX_GROUP_COUNT + 1))
-    if len(first) <= _MAX_GROUP_COUNT and (grouping := _group_rows(first, row_count)):
+    grouping = _group_rows(first, row_count) if len(first) <= _MAX_GROUP_COUNT else None
+    if grouping:
         labels, membership = grouping
         groups = [
             np.flatnonzero(labels == label) for label in range(membership.shape[1])
@@ -90,7 +91,8 @@ def _group_rows(
         labels *= 2
         labels += counts
         is_used = np.bincount(labels) > 0
-        if counts.max() > 1 or len(used := np.flatnonzero(is_used)) > _MAX_GROUP_COUNT:
+        used = np.flatnonzero(is_used)
+        if counts.max() > 1 or len(used) > _MAX_GROUP_COUNT:
             return None
         labels = (np.cumsum(is_used) - 1)[labels]
         membership = np.vstack([membership[:, used // 2], used % 2 == 1])

@@ -50,12 +50,12 @@ def compute_grids(problem: Problem) -> tuple[Floats, Floats, RankAmbiguity]:
     """
     problem = problem.replace_penalties(0.0, 0.0)
     statistics = problem.statistics
-    columns = statistics or compute_moments(problem.dataset)
+    columns = statistics or compute_moments(problem.get_rows())
     parameterization = Parameterization(problem, columns)
     weight = parameterization.total_weight
     y_unit = parameterization.y_unit
     # Sizes are in the units of the penalized coefficients, penalty_scale·w.
-    std = parameterization.user_std[: problem.dataset.feature_count]
+    std = parameterization.user_std[: problem.feature_count]
     user_scale = np.broadcast_to(problem.regularization.get_scale(std), len(std))
     scale = user_scale / parameterization.x_unit[:, 0]
     is_penalized = (scale > 0) & (parameterization.x_norm > 0)

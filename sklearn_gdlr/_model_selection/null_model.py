@@ -8,9 +8,7 @@ from sklearn_gdlr._linalg.array_api import Floats, move_to_host
 from sklearn_gdlr._linalg.factorization import RFactor
 from sklearn_gdlr._linalg.vectors import compute_column_norms, divide_or_zero
 from sklearn_gdlr._objectives.problem import Problem
-from sklearn_gdlr._solvers.base import SolverConfig
-from sklearn_gdlr._solvers.iteration import run_solver
-from sklearn_gdlr._solvers.plan import select_solver
+from sklearn_gdlr._solvers.solve import find_optimum
 
 _MAX_GREEDY_STEPS = 10
 _ROWS_PER_GREEDY_STEP = 4  # more steps would fit the noise
@@ -27,17 +25,14 @@ def fit_null_model(problem: Problem, penalty_scale: Floats) -> Floats | None:
     lower = np.where(is_penalized, nearest, lower)
     upper = np.where(is_penalized, nearest, upper)
     fixed = regularization._replace(scale=1.0, bounds=(lower, upper))
-    start = np.zeros((len(nearest) + 1, problem.dataset.target_count))
-    config = SolverConfig(fixed.clip_model(start))
-    _, solver = select_solver(problem._replace(regularization=fixed), config)
-    return fixed.clip_model(run_solver(solver, config.max_iter).model)
+    return fixed.clip_model(find_optimum(problem._replace(regularization=fixed)).model)
 
 
 def compute_residual_rms(problem: Problem, model: Floats) -> Floats:
     """Return the weighted RMS residual of each target."""
     if problem.statistics:
         return problem.statistics.compute_rms_error(model[None])[0]
-    local = problem.dataset.get_local()
+    local = problem.get_rows().get_local()
     assert local is not None  # Dask input always has statistics
     total_weight = local.total_weight
 

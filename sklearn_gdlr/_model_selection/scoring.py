@@ -57,7 +57,7 @@ def score_statistics(
     shape = tuple(map(len, grids))
     if not (train and test and train.weight and test.weight):
         return np.full(shape, np.nan)
-    models = solve_path(problem._replace(statistics=train, has_all_rows=False), *grids)
+    models = solve_path(problem._replace(rows=None, statistics=train), *grids)
     errors = test.compute_rms_error(models.reshape(-1, *models.shape[2:]))
     return _pool_targets(errors).reshape(shape)
 
@@ -71,7 +71,7 @@ def score_rows(
         errors = np.full(tuple(map(len, grids)), np.nan)
         has_small_fold = False
         if train.total_weight and test.total_weight:
-            models = solve_path(problem._replace(dataset=train), *grids)
+            models = solve_path(problem._replace(rows=train), *grids)
             block = test.get_block()
             root = np.sqrt(move_to_host(block.normalize_weight(test.total_weight)))
             fractions = np.broadcast_to(root**2, (test.row_count, 1))
@@ -86,7 +86,7 @@ def score_rows(
 
 def score_leave_one_out(problem: Problem, l2_grid: Floats) -> Floats:
     """Return each row's error under ridge regression: residual / (1 - leverage)."""
-    dataset = problem.dataset
+    dataset = problem.get_rows()
     segments = list(generate_ridge_segments(problem, l2_grid))
 
     def score_block(block: Block) -> Floats:
@@ -112,7 +112,7 @@ def _score_segment(block: Block, segment: RidgeSegment) -> Floats:
     basis = parameterization.extend_directions(segment.basis)
     whitened = move_to_host(multiply_design(block.X, basis))
     weight = move_to_host(block.normalize_weight(parameterization.total_weight))
-    leverage = weight * (whitened**2 @ segment.shrinkage.T + parameterization.bias)
+    leverage = weight * (whitened**2 @ segment.shrinkage.T + parameterization.constant)
     predictions = move_to_host(
         multiply_design(block.X, np.hstack(list(segment.thetas)))
     )

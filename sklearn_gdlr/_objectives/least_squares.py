@@ -95,7 +95,7 @@ class FactoredObjective(Objective):
         self.X = np.zeros((len(features) + 1, features.shape[1] + 1))
         np.divide(features, parameterization.x_unit.T, out=self.X[:-1, :-1])
         self.X[-1, :-1] = parameterization.x_mean
-        self.X[-1, -1] = parameterization.bias
+        self.X[-1, -1] = parameterization.constant
         unit = parameterization.y_unit
         self.y = np.concatenate([targets / unit, parameterization.y_mean[None]])
         self.residual_norm = residual_norm / unit
@@ -183,7 +183,7 @@ class MatrixFreeObjective(CachedObjective):
         self._approximate_hessian = approximate_hessian
         self._is_homogeneous = is_homogeneous
         self._is_fitted = np.ones((dataset.feature_count + 1, 1))
-        self._is_fitted[-1] = parameterization.bias
+        self._is_fitted[-1] = parameterization.constant
 
     def evaluate_at(self, theta: Floats) -> Evaluation:
         return self._make_pass(theta, is_homogeneous=self._is_homogeneous)

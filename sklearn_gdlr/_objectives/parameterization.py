@@ -34,10 +34,11 @@ class Parameterization:
         is_raw: bool = False,
         prior_weight: float = 0.0,
     ) -> None:
-        d = len(columns.mean) - problem.dataset.target_count
+        d = problem.feature_count
         self._regularization = problem.regularization
         self.total_weight = check_total_weight(columns)
-        self.bias = float(problem.fit_intercept)  # the feature that b multiplies
+        self.has_intercept = bool(problem.fit_intercept)
+        self.constant = float(problem.fit_intercept)  # the feature that b multiplies
         mean = columns.mean
         std = columns.std
         rms = np.hypot(mean, std)
@@ -46,7 +47,7 @@ class Parameterization:
                 "The range of a column exceeds what float64 can hold. Divide X or y "
                 "by a large number."
             )
-        self.user_rms = rms
+        self.user_mean = mean
         self.user_std = std
         self._penalty_scale = self._regularization.get_scale(std[:d])
         weight = prior_weight + self.total_weight
@@ -84,7 +85,7 @@ class Parameterization:
     @property
     def x_norm(self) -> Floats:
         """The RMS of each feature, about its mean if there is an intercept."""
-        return self.x_std if self.bias else self.x_rms
+        return self.x_std if self.has_intercept else self.x_rms
 
     @property
     def x_shifted_rms(self) -> Floats:
@@ -123,6 +124,10 @@ class Parameterization:
         model[..., -1, :] = intercept * self.y_unit
         return model
 
+    def convert_to_loss(self, costs: Floats) -> Floats:
+        """Return J in the user's units, summed over the targets."""
+        return np.vecdot(costs * self.y_unit, self.y_unit)
+
     def convert_from_model(self, model: Floats) -> Floats:
         """Return the θ of a model in the user's units."""
         theta = model / self.y_unit
@@ -132,12 +137,12 @@ class Parameterization:
 
     def append_intercept(self, coefficients: Floats) -> Floats:
         """Return the θ with these coefficients and the optimal intercept."""
-        intercept = self.bias * (self.y_mean - self.x_mean @ coefficients)
+        intercept = self.constant * (self.y_mean - self.x_mean @ coefficients)
         return np.concatenate([coefficients, intercept[..., None, :]], axis=-2)
 
     def extend_directions(self, directions: Floats) -> Floats:
         """Append the change of the optimal intercept along each direction."""
-        return np.vstack([directions, -self.bias * self.x_mean @ directions])
+        return np.vstack([directions, -self.constant * self.x_mean @ directions])
 
     def compute_term_magnitude(self, theta: Floats) -> Floats:
         """Return the magnitude of the terms of a residual, which sets its round-off."""

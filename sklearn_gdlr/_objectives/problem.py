@@ -1,37 +1,69 @@
-"""The statement of a least-squares problem."""
+"""The statement of a regression problem."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from sklearn_gdlr._data.dataset import Dataset, LocalDataset
-from sklearn_gdlr._linalg.array_api import Array, move_to_device
+from sklearn_gdlr._data.dataset import Dataset
 from sklearn_gdlr._objectives.penalty import Regularization
 from sklearn_gdlr._statistics.computation import compute_statistics
 from sklearn_gdlr._statistics.sufficient import SufficientStatistics
 
 
-class Problem(NamedTuple):
-    """Minimize J(w, b) = mean((X·w + b - y)²) / 2 + penalty."""
+@dataclass(frozen=True)
+class SquaredLoss:
+    """Half the squared residual."""
 
-    dataset: Dataset
+
+@dataclass(frozen=True)
+class HuberLoss:
+    """Quadratic up to `epsilon` times a fitted noise scale, and linear beyond."""
+
+    epsilon: float
+
+
+type Loss = SquaredLoss | HuberLoss
+
+
+class Problem(NamedTuple):
+    """Minimize J(w, b) = mean(loss(X·w + b - y)) + penalty.
+
+    It has `rows`, their `statistics`, or both. A stream, a merge, a fold and decaying
+    weights have statistics alone.
+    """
+
+    rows: Dataset | None
     statistics: SufficientStatistics | None = None
     fit_intercept: bool = True
     regularization: Regularization = Regularization()
-    has_all_rows: bool = True  # False for a chunk, and where weights decay
+    loss: Loss = SquaredLoss()
 
-    @classmethod
-    def from_statistics(
-        cls, statistics: SufficientStatistics, coef: Array, fit_intercept: bool
-    ) -> Problem:
-        """Return a problem without rows, with the device and dimensions of `coef`."""
-        features, targets, _, _ = statistics.factor
-        X = move_to_device(features[:0], coef)
-        y = targets[:0, 0] if coef.ndim == 1 else targets[:0]
-        return cls(LocalDataset(X, y), statistics, fit_intercept, has_all_rows=False)
+    @property
+    def feature_count(self) -> int:
+        """The number of columns of X."""
+        if self.statistics:
+            return self.statistics.factor.features.shape[1]
+        return self.get_rows().feature_count
+
+    @property
+    def target_count(self) -> int:
+        """The number of columns of y."""
+        if self.statistics:
+            return self.statistics.factor.targets.shape[1]
+        return self.get_rows().target_count
+
+    def get_rows(self) -> Dataset:
+        """Return `rows`, for a method that cannot work from statistics."""
+        assert self.rows is not None
+        return self.rows
+
+    def add_statistics(self) -> Problem:
+        """Return the problem with statistics, which may take a pass."""
+        return self._replace(statistics=self.load_statistics())
+
+    def load_statistics(self) -> SufficientStatistics:
+        """Return `statistics`, or compute them."""
+        return self.statistics or compute_statistics(self.get_rows())
 
     def replace_penalties(self, l1: float, l2: float) -> Problem:
         """Return the problem with other strengths of regularization."""
         return self._replace(regularization=self.regularization._replace(l1=l1, l2=l2))
-
-    def load_statistics(self) -> SufficientStatistics:
-        """Return `statistics`, or compute them."""
-        return self.statistics or compute_statistics(self.dataset)

@@ -40,7 +40,8 @@ class RefinedObjective(CachedObjective):
         origin: Floats,
         variance_inflation: float,
     ) -> None:
-        super().__init__(parameterization := factored.parameterization)
+        parameterization = factored.parameterization
+        super().__init__(parameterization)
         self._factored = factored
         self._dataset = dataset
         self._origin = origin
@@ -85,7 +86,7 @@ class RefinedObjective(CachedObjective):
         total = parameterization.total_weight / weight_unit
         theta = self._origin + correction
         gradient = (high + low) / total
-        gradient[-1] *= parameterization.bias
+        gradient[-1] *= parameterization.constant
         gradient = self.penalty.add_l2_gradient(gradient, theta)
         cost = cost / total + self.penalty.compute_l2_value(theta)
         return Evaluation(correction, cost, gradient)

@@ -6,7 +6,9 @@ from sklearn_gdlr._linalg.array_api import Floats
 from sklearn_gdlr._linalg.vectors import EPSILON, divide_or_zero, dot_columns
 from sklearn_gdlr._objectives.least_squares import Objective
 from sklearn_gdlr._objectives.parameterization import Parameterization
-from sklearn_gdlr._solvers.base import Solver
+from sklearn_gdlr._solvers.config import SolverConfig
+from sklearn_gdlr._solvers.iteration import Solver, run_solver
+from sklearn_gdlr._solvers.result import FitResult
 from sklearn_gdlr._solvers.stopping import (
     GradientCriterion,
     NewtonDecrementCriterion,
@@ -42,14 +44,12 @@ class ConjugateGradient(Solver):
         objective: Objective,
         criterion: GradientCriterion,
         theta: Floats,
-        start: Floats,
         start_cost: Floats,
         *,
         is_direct: bool = True,
     ) -> None:
         self.objective = objective
         self.parameterization = objective.parameterization
-        self.start = start
         self.start_cost = start_cost
         self._criterion = criterion
         self._theta = theta
@@ -70,13 +70,13 @@ class ConjugateGradient(Solver):
         return cost[None], self._criterion.estimate_distance(cost, gradient)[None]
 
 
-def build_corrective_solver(
+def correct_solution(
     objective: Objective,
     solve: Preconditioner,
     coefficients: Floats,
     variance_inflation: float,
-    start: Floats,
-) -> ConjugateGradient:
+    config: SolverConfig,
+) -> FitResult:
     """Correct `coefficients` from an inexact factor, which `solve` applies."""
     parameterization = objective.parameterization
     theta = parameterization.append_intercept(coefficients)
@@ -85,8 +85,9 @@ def build_corrective_solver(
     noise = 1e3 * round_off + magnified
     preconditioner = extend_to_intercept(solve, parameterization)
     criterion = NewtonDecrementCriterion(preconditioner, 2 * round_off, noise)
-    return ConjugateGradient(
-        objective, criterion, theta, start, objective.compute_model_cost(start)
+    start_cost = objective.compute_model_cost(config.start)
+    return run_solver(
+        ConjugateGradient(objective, criterion, theta, start_cost), config
     )
 
 
@@ -94,7 +95,7 @@ def extend_to_intercept(
     solve: Preconditioner, parameterization: Parameterization
 ) -> Preconditioner:
     """Extend a preconditioner of the centered features to θ."""
-    mean = parameterization.bias * parameterization.x_mean
+    mean = parameterization.constant * parameterization.x_mean
 
     def apply_preconditioner(gradient: Floats) -> Floats:
         result = gradient.copy()

@@ -1,109 +1,127 @@
 """The loop that drives every solver: stopping, divergence, history and callbacks."""
 
-from enum import Enum, auto
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from itertools import islice
-from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from sklearn_gdlr._linalg.array_api import Floats
-from sklearn_gdlr._solvers.base import Solver
+from sklearn_gdlr._linalg.rank import RankAmbiguity
+from sklearn_gdlr._objectives.parameterization import Parameterization
+from sklearn_gdlr._solvers.config import SolverConfig
+from sklearn_gdlr._solvers.result import FitResult, Status
 
 _MAX_PATH_BYTES = 2**31
 
 
-class Status(Enum):
-    """Why the iteration ended."""
+class Solver(ABC):
+    """An iterative algorithm that is set up for one problem."""
 
-    CONVERGED = auto()
-    REACHED_MAX_ITER = auto()
-    DIVERGED = auto()
-    STOPPED = auto()  # by a callback, or by max_iter=0
+    parameterization: Parameterization
+    start_cost: Floats
+    default_tol = 0.0
+    stride = 1  # how many iterates to evaluate at once, where each is cheap
+    divergence_threshold: Floats | float = np.inf  # on the cost
+    rank: int | None = None
+    ambiguity = RankAmbiguity()
 
+    @abstractmethod
+    def generate_iterates(self) -> Iterator[Floats]:
+        """Yield θ after each iteration, without end."""
 
-class SolverResult(NamedTuple):
-    """The outcome of a run, in the user's units."""
+    @abstractmethod
+    def evaluate_iterates(self, thetas: Floats) -> tuple[Floats, Floats]:
+        """Return J and the distance to the optimum, by iterate and target."""
 
-    status: Status
-    model: Floats
-    last_step: Floats
-    distance: float  # to the optimum, on the scale of `tol`
-    tol: float
-    losses: Floats
-    path: Floats | None
+    def convert_to_model(self, thetas: Floats) -> Floats:
+        """Return a stack of iterates in the user's units."""
+        return self.parameterization.convert_to_model(thetas)
 
-
-class IterationCallback(Protocol):
-    """An observer of each iteration."""
-
-    def begin_iteration(self) -> None:
-        """Report that an iteration begins."""
-
-    def end_iteration(self, model: Floats, loss: float) -> bool:
-        """Report an iterate. Return True to stop."""
+    def has_diverged(self, cost: Floats) -> bool:
+        """Return whether a run that ended unconverged at `cost` was diverging."""
+        return False
 
 
-def run_solver(
-    solver: Solver,
-    max_iter: int,
-    *,
-    tol: float | None = None,
-    stop_early: bool = True,
-    store_path: bool = False,
-    callback: IterationCallback | None = None,
-) -> SolverResult:
+def run_solver(solver: Solver, config: SolverConfig) -> FitResult:
     """Iterate until the distance to the optimum is at most `tol`.
 
     Also stop if the cost exceeds the solver's `divergence_threshold`, the callback
     returns True, or `max_iter` is reached.
     """
-    tol = solver.default_tol if tol is None else tol
-    y_scale = solver.parameterization.y_scale
-    y_unit = solver.parameterization.y_unit
+    parameterization = solver.parameterization
+    callback = config.callback
+    tol = solver.default_tol if config.tol is None else config.tol
     iterates = solver.generate_iterates()
-    costs = [solver.start_cost[None]]
-    path = [solver.start[None]]
-    last_two: list[Floats] = []
+    losses = [parameterization.convert_to_loss(solver.start_cost[None])]
+    path = [config.start[None]]
+    last_thetas: list[Floats] = []
     distance = np.inf
     iteration_count = 0
-    status = None if max_iter else Status.STOPPED
+    status = None if config.max_iter else Status.STOPPED
     while status is None:
         if callback:
             callback.begin_iteration()
-        count = 1 if callback else min(solver.stride, max_iter - iteration_count)
+        count = 1 if callback else min(solver.stride, config.max_iter - iteration_count)
         thetas = np.array(list(islice(iterates, count)))
-        cost, distances = solver.evaluate_iterates(thetas)
-        distances = (distances / y_scale).max(axis=1)
-        is_divergent = ~(cost <= solver.divergence_threshold).all(axis=1)
-        is_final = is_divergent | (distances <= tol) if stop_early else is_divergent
+        costs, distances = solver.evaluate_iterates(thetas)
+        distances = (distances / parameterization.y_scale).max(axis=1)
+        is_divergent = ~(costs <= solver.divergence_threshold).all(axis=1)
+        is_final = is_divergent | (distances <= tol) & config.stop_early
         last = int(is_final.argmax()) if is_final.any() else count - 1
 
-        iteration_count += last + 1
-        costs.append(cost[: last + 1])
-        last_two = [*last_two, *thetas[max(last - 1, 0) : last + 1]][-2:]
-        if store_path:
-            check_path_size(iteration_count, solver.start.size)
-            path.append(solver.convert_to_model(thetas[: last + 1]))
-        should_stop = callback is not None and callback.end_iteration(
-            solver.convert_to_model(thetas)[0], float((cost[0] * y_unit) @ y_unit)
-        )
-        if not (is_final[last] or should_stop or iteration_count == max_iter):
+        thetas = thetas[: last + 1]
+        iteration_count += len(thetas)
+        losses.append(parameterization.convert_to_loss(costs[: last + 1]))
+        last_thetas = [*last_thetas[-1:], *thetas[-2:]]
+        if config.store_path:
+            check_path_size(iteration_count, config.start.size)
+            path.append(solver.convert_to_model(thetas))
+        should_stop = False
+        if callback:
+            model = solver.convert_to_model(thetas)[0]
+            should_stop = callback.end_iteration(model, float(losses[-1][0]))
+        if not (is_final[last] or should_stop or iteration_count == config.max_iter):
             continue
         distance = distances[last]
         if distance <= tol and not is_divergent[last]:
             status = Status.CONVERGED
-        elif is_divergent[last] or solver.has_diverged(cost[last]):
+        elif is_divergent[last] or solver.has_diverged(costs[last]):
             status = Status.DIVERGED
         else:
             status = Status.STOPPED if should_stop else Status.REACHED_MAX_ITER
 
-    models = [solver.convert_to_model(theta[None])[0] for theta in last_two]
-    previous, model = [solver.start, solver.start, *models][-2:]
-    losses = np.vecdot(np.concatenate(costs) * y_unit, y_unit)
-    full_path = np.concatenate(path) if store_path else None
-    return SolverResult(
-        status, model, model - previous, float(distance), tol, losses, full_path
+    previous_model = model = config.start
+    for theta in last_thetas[-2:]:
+        previous_model = model
+        model = solver.convert_to_model(theta[None])[0]
+    return FitResult(
+        status=status,
+        model=model,
+        losses=np.concatenate(losses),
+        mean=parameterization.user_mean,
+        std=parameterization.user_std,
+        previous_model=previous_model,
+        distance=float(distance),
+        tol=tol,
+        path=np.concatenate(path) if config.store_path else None,
+        rank=solver.rank,
+        ambiguity=solver.ambiguity,
     )
+
+
+def report_single_step(result: FitResult, config: SolverConfig) -> FitResult:
+    """Apply `max_iter`, `store_path` and the callback to a direct solution."""
+    models = [config.start, result.model]
+    if not config.max_iter:
+        models = models[:1]
+        result = result._replace(
+            status=Status.STOPPED, model=config.start, losses=result.losses[:1]
+        )
+    elif config.callback:
+        config.callback.begin_iteration()
+        config.callback.end_iteration(result.model, float(result.losses[-1]))
+    return result._replace(path=np.array(models)) if config.store_path else result
 
 
 def check_path_size(iteration_count: int, parameter_count: int) -> None:

@@ -9,17 +9,16 @@ from sklearn_gdlr._linalg.array_api import Floats, Indices, Mask
 from sklearn_gdlr._linalg.vectors import divide_or_zero
 from sklearn_gdlr._objectives.parameterization import Parameterization
 from sklearn_gdlr._objectives.problem import Problem
-from sklearn_gdlr._solvers.base import SolverConfig
+from sklearn_gdlr._solvers.config import SolverConfig
 from sklearn_gdlr._solvers.direct.inverse_hessian import invert_hessian
 from sklearn_gdlr._solvers.direct.reduction import reduce_problem
-from sklearn_gdlr._solvers.iteration import run_solver
 from sklearn_gdlr._solvers.nonsmooth.active_set import ActiveSetSubproblem
 from sklearn_gdlr._solvers.nonsmooth.constrained import (
     build_active_sets,
     solve_active_set,
 )
 from sklearn_gdlr._solvers.nonsmooth.homotopy import trace_lasso_path
-from sklearn_gdlr._solvers.plan import select_solver
+from sklearn_gdlr._solvers.solve import solve_problem
 
 _MAX_RIDGE_SEGMENT_RATIO = 1e10  # the relative error of a segment is √ratio·ε
 _MAX_HOMOTOPY_FEATURES = 2048
@@ -38,7 +37,7 @@ class RidgeSegment(NamedTuple):
 
 def solve_path(problem: Problem, l1_grid: Floats, l2_grid: Floats) -> Floats:
     """Return the models in the user's units, with shape (n_l1, n_l2, d + 1, k)."""
-    shape = (problem.dataset.feature_count + 1, problem.dataset.target_count)
+    shape = (problem.feature_count + 1, problem.target_count)
     models = np.empty((len(l1_grid), len(l2_grid), *shape))
     if not problem.statistics:
         _solve_with_warm_starts(problem, l1_grid, l2_grid, models)
@@ -115,7 +114,8 @@ def _satisfies_kkt(
     is_valid = np.abs(penalty.compute_kkt_residual(path, gradient)) <= tol
     is_valid &= (penalty.lower <= path) & (path <= penalty.upper)
     # A tie needs the minimum-norm rule.
-    if len(X) < (is_used := X.any(axis=0)).sum():
+    is_used = X.any(axis=0)
+    if len(X) < is_used.sum():
         is_valid &= (path != 0) | (np.abs(gradient) < penalty.l1 - tol) | ~is_used
     return is_valid.all(axis=1)
 
@@ -123,11 +123,10 @@ def _satisfies_kkt(
 def _solve_with_warm_starts(
     problem: Problem, l1_grid: Floats, l2_grid: Floats, models: Floats
 ) -> None:
-    config = SolverConfig(problem.regularization.clip_model(np.zeros(models.shape[2:])))
+    config = SolverConfig(np.zeros(models.shape[2:]))
     for j in np.argsort(-l2_grid):
         for i in np.argsort(-l1_grid):
             penalized = problem.replace_penalties(l1_grid[i], l2_grid[j])
-            _, solver = select_solver(penalized, config)
-            models[i, j] = run_solver(solver, config.max_iter).model
+            models[i, j] = solve_problem(penalized, config).model
             config = config._replace(start=models[i, j])
         config = config._replace(start=models[l1_grid.argmax(), j])

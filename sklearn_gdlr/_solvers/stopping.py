@@ -17,9 +17,9 @@ _MIN_COST_DIFFERENCE = 1e-10  # relative; a smaller one is mostly cancellation
 class SuboptimalityCriterion:
     """Compares iterates with the optimum, once `set_optimum` has provided it."""
 
-    def __init__(self, objective: Objective, has_all_rows: bool) -> None:
+    def __init__(self, objective: Objective, *, is_chunk: bool) -> None:
         self._objective = objective
-        self._has_all_rows = has_all_rows
+        self._is_chunk = is_chunk
         self._optimum: Floats | None = None
 
     def set_optimum(self, model: Floats) -> None:
@@ -37,7 +37,7 @@ class SuboptimalityCriterion:
             cost = objective.compute_cost(thetas[0])[None]
         if self._optimum is None:
             # J* ≥ 0 bounds the distance, but a chunk says nothing of the other rows.
-            return cost, np.sqrt(2 * cost) if self._has_all_rows else cost + np.inf
+            return cost, cost + np.inf if self._is_chunk else np.sqrt(2 * cost)
 
         difference = thetas - self._optimum
         if isinstance(objective, FactoredObjective):

@@ -8,10 +8,9 @@ import numpy as np
 
 from sklearn_gdlr._linalg.array_api import Floats
 from sklearn_gdlr._objectives.least_squares import FactoredObjective, Objective
-from sklearn_gdlr._solvers.base import SolverConfig
+from sklearn_gdlr._solvers.config import SolverConfig
 from sklearn_gdlr._solvers.descent.learning_rate import build_raw_objective
-from sklearn_gdlr._solvers.iteration import run_solver
-from sklearn_gdlr._solvers.plan import select_solver
+from sklearn_gdlr._solvers.solve import find_optimum
 from sklearn_gdlr.plots._recording import Recording, record_descent
 from sklearn_gdlr.regression import GDLinearRegression
 
@@ -60,13 +59,13 @@ def compute_section(
     """
     recording = record_descent(regressor, X, y, fit_params, store_path=True)
     problem = recording.problem
-    if problem.dataset.target_count > 1:
+    if problem.target_count > 1:
         raise ValueError("This plot shows one target. Pass one column of y.")
     names = recording.feature_names if names is None else [str(name) for name in names]
     indices = _find_indices(parameters, names, problem.fit_intercept)
     labels = [[*(f"w for {name}" for name in names), "Intercept b"][j] for j in indices]
     with np.errstate(all="ignore"):
-        optimum = _find_optimum(recording)
+        optimum = _find_nearest_optimum(recording)
         objective = build_raw_objective(problem, SolverConfig(optimum[:, None]))
         surfaces = _generate_surfaces(objective, indices, optimum, recording.path[-1])
         first = next(surfaces)
@@ -82,11 +81,10 @@ def compute_section(
     return section._replace(recording=restricted, are_others_fixed=True)
 
 
-def _find_optimum(recording: Recording) -> Floats:
+def _find_nearest_optimum(recording: Recording) -> Floats:
     """Return the optimum. Of several, return the one that the descent approaches."""
     problem = recording.problem
-    config = SolverConfig(0 * recording.path[0, :, None])
-    optimum = run_solver(select_solver(problem, config)[1], config.max_iter).model
+    optimum = find_optimum(problem).model
     is_unique = problem.regularization.l2 or not problem.regularization.is_smooth
     if is_unique or not (recording.max_learning_rate and problem.statistics):
         return optimum[:, 0]

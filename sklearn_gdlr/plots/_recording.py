@@ -1,23 +1,30 @@
-"""Fit a copy of a user's model to record its descent, leaving the model unchanged."""
+"""Record the descent of a user's model, leaving the model unchanged."""
 
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
 
-from sklearn_gdlr._data.dataset import Dataset
+from sklearn_gdlr._data.inputs.validation import validate_input
 from sklearn_gdlr._estimator.messages import is_at_noise_floor
-from sklearn_gdlr._estimator.sklearn_compat import get_input_feature_names
+from sklearn_gdlr._estimator.parameters import (
+    build_accumulated_problem,
+    build_problem,
+    build_solver_config,
+)
+from sklearn_gdlr._estimator.sklearn_compat import (
+    get_input_feature_names,
+    validate_changed_parameters,
+)
+from sklearn_gdlr._estimator.start import choose_start
 from sklearn_gdlr._linalg.array_api import Floats
 from sklearn_gdlr._linalg.factorization import count_leading_true
 from sklearn_gdlr._objectives.problem import Problem
-from sklearn_gdlr._solvers.base import Solver, SolverConfig
-from sklearn_gdlr._solvers.descent.learning_rate import LearningRateSolver
-from sklearn_gdlr._solvers.descent.minibatch import MiniBatchGradientDescent
-from sklearn_gdlr._solvers.iteration import SolverResult, Status
+from sklearn_gdlr._solvers.config import SolverConfig
+from sklearn_gdlr._solvers.descent.learning_rate import build_raw_objective
+from sklearn_gdlr._solvers.result import FitResult, Status
+from sklearn_gdlr._solvers.solve import solve_problem
 from sklearn_gdlr._symbolic.pipelines import get_output_names, list_steps
-from sklearn_gdlr.exceptions import DivergenceError
 from sklearn_gdlr.regression import GDLinearRegression
 
 
@@ -31,50 +38,6 @@ class Recording(NamedTuple):
     steps: Floats  # like `path`, but with every mini-batch step
     problem: Problem
     feature_names: list[str]
-
-
-class _RecordingRegression(GDLinearRegression):
-    """A slow or diverging descent is a result here, and not a fault."""
-
-    recordings: list[Recording]
-
-    def _select_solver(self, problem: Problem, config: SolverConfig) -> Solver:
-        solver = super()._select_solver(problem, config)
-        if isinstance(solver, MiniBatchGradientDescent) and self.store_path:
-            solver.steps = []
-        self._problem = problem
-        return solver
-
-    def _build_divergence_error(
-        self, solver: Solver, result: SolverResult, dataset: Dataset
-    ) -> ValueError:
-        self._emit_warnings(solver, result, False)
-        return super()._build_divergence_error(solver, result, dataset)
-
-    def _emit_warnings(
-        self, solver: Solver, result: SolverResult, stop_early: bool
-    ) -> None:
-        count = len(result.losses)
-        if result.status is Status.DIVERGED:
-            count = max(count_leading_true(np.isfinite(result.losses)), 1)
-        path = np.empty((0, 0)) if result.path is None else result.path[:count, :, 0]
-        steps = path
-        thetas = getattr(solver, "steps", None)
-        if thetas:
-            models = solver.convert_to_model(np.array(thetas))
-            steps = np.vstack([path[:1], models[..., 0]])
-            steps = steps[np.isfinite(steps).all(axis=1)]
-        self.recordings.append(
-            Recording(
-                _classify_outcome(solver, result),
-                result.losses[:count],
-                getattr(solver, "max_learning_rate", None),
-                path,
-                steps,
-                self._problem,
-                [str(name) for name in get_input_feature_names(self)],
-            )
-        )
 
 
 def get_regressor(model: Any) -> GDLinearRegression:
@@ -103,27 +66,57 @@ def record_descent(
     fit_params: dict[str, Any],
     **parameters: Any,
 ) -> Recording:
-    """Fit a copy of the regressor, with `parameters` in place of its own."""
-    model = _RecordingRegression(
-        **clone(regressor).get_params() | {"verbose": False} | parameters
+    """Solve the regressor's problem, with `parameters` in place of its own.
+
+    A slow or diverging descent is a result here, and not a fault.
+    """
+    regressor = clone(regressor).set_params(**parameters)
+    validate_changed_parameters(regressor)
+    initial = dict(fit_params)
+    sample_weight = initial.pop("sample_weight", None)
+    with np.errstate(all="ignore"):
+        dataset = validate_input(X, y, sample_weight, estimator=regressor, reset=True)
+        start = choose_start(regressor, dataset, **initial)
+        config = build_solver_config(regressor, start)
+        config = config._replace(store_steps=config.store_path)
+        build = build_accumulated_problem if regressor.half_life else build_problem
+        problem = build(regressor, dataset)
+        result = solve_problem(problem, config)
+        problem = problem._replace(statistics=result.statistics)
+        outcome = _classify_outcome(problem, config, result)
+
+    count = len(result.losses)
+    if result.status is Status.DIVERGED:
+        count = max(count_leading_true(np.isfinite(result.losses)), 1)
+    path = np.empty((0, 0)) if result.path is None else result.path[:count, :, 0]
+    steps = path
+    descent = result.descent
+    if descent and descent.steps is not None:
+        steps = np.vstack([path[:1], descent.steps[..., 0]])
+        steps = steps[np.isfinite(steps).all(axis=1)]
+    return Recording(
+        outcome=outcome,
+        losses=result.losses[:count],
+        max_learning_rate=descent.max_learning_rate if descent else None,
+        path=path,
+        steps=steps,
+        problem=problem,
+        feature_names=[str(name) for name in get_input_feature_names(regressor)],
     )
-    model.recordings = []
-    with suppress(DivergenceError):
-        model.fit(X, y, **fit_params)
-    return model.recordings[0]
 
 
-def _classify_outcome(solver: Solver, result: SolverResult) -> str:
+def _classify_outcome(problem: Problem, config: SolverConfig, result: FitResult) -> str:
     if result.status in (Status.CONVERGED, Status.DIVERGED):
         return result.status.name.lower()
-    is_stochastic = isinstance(solver, MiniBatchGradientDescent)
-    if is_stochastic and is_at_noise_floor(result.losses):
+    if config.name == "minibatch" and is_at_noise_floor(result.losses):
         return "noisy"
-    if not isinstance(solver, LearningRateSolver):
+    descent = result.descent
+    if descent is None or descent.learning_rate <= descent.max_learning_rate / 2:
         return "slow"
     # The last step overshot the minimum if the cost rises along it.
-    theta = solver.parameterization.convert_from_model(result.model)
-    step = solver.parameterization.convert_from_model(result.last_step)
-    is_large = solver.learning_rate > solver.max_learning_rate / 2
-    has_overshot = np.sum(solver.objective.compute_gradient(theta) * step) > 0
-    return "oscillating" if is_large and has_overshot else "slow"
+    objective = build_raw_objective(problem, config)
+    theta = objective.parameterization.convert_from_model(result.model)
+    step = result.model - result.previous_model
+    step = objective.parameterization.convert_from_model(step)
+    has_overshot = np.sum(objective.compute_gradient(theta) * step) > 0
+    return "oscillating" if has_overshot else "slow"

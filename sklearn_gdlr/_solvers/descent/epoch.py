@@ -88,7 +88,7 @@ class Epoch:
     ) -> None:
         """Step through `rows` in batches of `size`, updating `theta` in place."""
         block = self._transform.transform_block(self._dataset.take_block(rows))
-        X, used = _build_design_matrix(block.X, self._parameterization.bias)
+        X, used = _build_design_matrix(block.X, self._parameterization.constant)
         step = block.normalize_weight(self._mean_weight) * (rate / size)
         penalty = self._parameterization.penalty
         used_penalty = penalty.select_rows(used)
@@ -180,13 +180,13 @@ def _apply_penalty_steps(
     return penalty.apply_proximal_operator(decay * theta, total_step)
 
 
-def _build_design_matrix(X: Array, bias: float) -> tuple[Array, Indices | slice]:
+def _build_design_matrix(X: Array, constant: float) -> tuple[Array, Indices | slice]:
     """Append the intercept's column. Also return the parameters that X uses."""
     if not issparse(X):
-        return get_operations(X).append_column(X, bias), slice(None)
+        return get_operations(X).append_column(X, constant), slice(None)
     row_count, d = X.shape
     used, columns = np.unique(X.indices, return_inverse=True)
     X = csr_array((X.data, columns, X.indptr), shape=(row_count, len(used)))
     if row_count * len(used) <= 2 * _BLOCK_SIZE:
         X = X.toarray()
-    return get_operations(X).append_column(X, bias), np.concatenate([used, [d]])
+    return get_operations(X).append_column(X, constant), np.concatenate([used, [d]])

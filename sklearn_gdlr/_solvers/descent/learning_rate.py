@@ -14,8 +14,9 @@ from sklearn_gdlr._objectives.least_squares import (
 )
 from sklearn_gdlr._objectives.parameterization import Parameterization
 from sklearn_gdlr._objectives.problem import Problem
-from sklearn_gdlr._solvers.base import IncrementalState, Solver, SolverConfig
-from sklearn_gdlr._solvers.iteration import SolverResult
+from sklearn_gdlr._solvers.config import IncrementalState, SolverConfig
+from sklearn_gdlr._solvers.iteration import Solver
+from sklearn_gdlr._solvers.result import DescentReport, FitResult
 from sklearn_gdlr._solvers.stopping import SuboptimalityCriterion
 from sklearn_gdlr._statistics.moments import compute_moments
 
@@ -41,9 +42,10 @@ class LearningRateSolver(Solver):
         self.objective = build_raw_objective(problem, config)
         self.parameterization = self.objective.parameterization
         self.penalty = self.objective.penalty
-        self.criterion = SuboptimalityCriterion(self.objective, problem.has_all_rows)
-        self.start = config.start
-        self.start_cost = self.objective.compute_model_cost(self.start)
+        self.criterion = SuboptimalityCriterion(
+            self.objective, is_chunk=config.is_chunk
+        )
+        self.start_cost = self.objective.compute_model_cost(self.config.start)
         eigenvalue = self.objective.compute_lipschitz_constant()
         self.lipschitz_constant = max(eigenvalue, _MIN_LIPSCHITZ_CONSTANT)
         self.state, self.relative_weight = self._count_rows()
@@ -66,11 +68,11 @@ class LearningRateSolver(Solver):
 
     def choose_stride(self) -> int:
         """Return how many iterates to evaluate at once."""
-        is_small = self.start.size <= _MAX_STRIDED_PARAMETER_COUNT
+        is_small = self.config.start.size <= _MAX_STRIDED_PARAMETER_COUNT
         return _STRIDE if is_small and self.problem.statistics else 1
 
     def generate_iterates(self) -> Iterator[Floats]:
-        theta = self.parameterization.convert_from_model(self.start)
+        theta = self.parameterization.convert_from_model(self.config.start)
         return self.descend_from(theta, self.relative_weight * self.learning_rate)
 
     def evaluate_iterates(self, thetas: Floats) -> tuple[Floats, Floats]:
@@ -79,15 +81,16 @@ class LearningRateSolver(Solver):
     def has_diverged(self, cost: Floats) -> bool:
         return self.learning_rate >= self.max_learning_rate
 
-    def get_state(self, result: SolverResult) -> IncrementalState:
-        """Return what the next call needs in order to continue."""
+    def build_report(self, result: FitResult) -> DescentReport:
+        """Return the rates, and what the next call needs in order to continue."""
         count = self.state.iteration_count + len(result.losses) - 1
-        return self.state._replace(iteration_count=count)
+        state = self.state._replace(iteration_count=count)
+        return DescentReport(self.learning_rate, self.max_learning_rate, state)
 
     def _count_rows(self) -> tuple[IncrementalState, float]:
         """Add the rows to the state. Also return their mean weight relative to all."""
         parameterization = self.parameterization
-        dataset = self.problem.dataset
+        dataset = self.problem.get_rows()
         earlier = self.config.state
         weight = parameterization.total_weight
         row_count = dataset.count_rows() if dataset.is_weighted else weight
@@ -117,7 +120,7 @@ class LearningRateSolver(Solver):
 
 def build_raw_objective(problem: Problem, config: SolverConfig) -> Objective:
     """Return J as a function of the coefficients of X as it was given."""
-    columns = problem.statistics or compute_moments(problem.dataset)
+    columns = problem.statistics or compute_moments(problem.get_rows())
     parameterization = Parameterization(
         problem, columns, is_raw=True, prior_weight=config.state.weight
     )
@@ -131,4 +134,4 @@ def build_raw_objective(problem: Problem, config: SolverConfig) -> Objective:
         )
     if problem.statistics:
         return FactoredObjective(parameterization, problem.statistics)
-    return MatrixFreeObjective(parameterization, problem.dataset)
+    return MatrixFreeObjective(parameterization, problem.get_rows())

@@ -9,13 +9,13 @@ from sklearn_gdlr._data.block import Block, get_operations
 from sklearn_gdlr._data.dataset import LocalDataset
 from sklearn_gdlr._linalg.array_api import Floats, get_namespace
 from sklearn_gdlr._objectives.problem import Problem
-from sklearn_gdlr._solvers.base import IncrementalState, SolverConfig
+from sklearn_gdlr._solvers.config import SolverConfig
 from sklearn_gdlr._solvers.descent.epoch import Epoch
 from sklearn_gdlr._solvers.descent.learning_rate import (
     STOCHASTIC_COST_GROWTH,
     LearningRateSolver,
 )
-from sklearn_gdlr._solvers.iteration import SolverResult
+from sklearn_gdlr._solvers.result import DescentReport, FitResult
 
 
 class MiniBatchGradientDescent(LearningRateSolver):
@@ -23,10 +23,9 @@ class MiniBatchGradientDescent(LearningRateSolver):
 
     default_tol = 1e-2
     max_cost_growth = STOCHASTIC_COST_GROWTH
-    steps: list[Floats] | None = None  # if a list, it receives θ after each batch
 
     def __init__(self, problem: Problem, config: SolverConfig) -> None:
-        dataset = problem.dataset.get_local()
+        dataset = problem.get_rows().get_local()
         if not dataset:
             raise ValueError(
                 "solver='minibatch' visits the rows in sequence, which would load a "
@@ -35,11 +34,12 @@ class MiniBatchGradientDescent(LearningRateSolver):
             )
         self._dataset: LocalDataset = dataset
         self._schedule = config.state.schedule
+        self._steps: list[Floats] | None = [] if config.store_steps else None
         self._generator = None
         if config.seed is not None:
             seed = [config.seed, config.state.iteration_count]
             self._generator = np.random.default_rng(seed)
-            if problem.has_all_rows and config.state.generator_state:
+            if config.state.generator_state and not config.is_chunk:
                 self._generator.bit_generator.state = config.state.generator_state
         super().__init__(problem, config)
 
@@ -55,7 +55,7 @@ class MiniBatchGradientDescent(LearningRateSolver):
         if is_scheduled:
             yield from self._descend_with_schedule(epoch, theta, learning_rate)
         while True:
-            theta = epoch.visit_rows(theta, learning_rate, self.steps)
+            theta = epoch.visit_rows(theta, learning_rate, self._steps)
             yield theta
 
     def compute_max_learning_rate(self) -> float:
@@ -63,7 +63,7 @@ class MiniBatchGradientDescent(LearningRateSolver):
 
     def choose_learning_rate(self) -> float:
         # J is not comparable between chunks, so a stream decays the rate with time.
-        call_count = 0 if self.problem.has_all_rows else self.state.iteration_count
+        call_count = self.state.iteration_count if self.config.is_chunk else 0
         divisor = max((1 + call_count / 10) ** 0.5, self.relative_weight)
         return 1 / (self._expected_smoothness * divisor)
 
@@ -71,22 +71,24 @@ class MiniBatchGradientDescent(LearningRateSolver):
         return 1
 
     def has_diverged(self, cost: Floats) -> bool:
-        if not self.problem.has_all_rows:
+        if self.config.is_chunk:
             return False
         # The limit is an estimate, so above it the cost must also have grown.
         baseline = np.maximum(self.start_cost, self.parameterization.zero_model_cost)
         has_grown = super().has_diverged(cost) and bool((cost > baseline).any())
         return has_grown or self.learning_rate >= 2 / self.lipschitz_constant
 
-    def get_state(self, result: SolverResult) -> IncrementalState:
-        state = super().get_state(result)
-        if not self.problem.has_all_rows:
-            return state
+    def build_report(self, result: FitResult) -> DescentReport:
+        report = super().build_report(result)
+        if self._steps:
+            report = report._replace(steps=self.convert_to_model(np.array(self._steps)))
+        if self.config.is_chunk:
+            return report
+        state = report.state._replace(schedule=self._schedule)
         if self._generator:
-            state = state._replace(
-                generator_state=dict(self._generator.bit_generator.state)
-            )
-        return state._replace(schedule=self._schedule)
+            generator_state = dict(self._generator.bit_generator.state)
+            state = state._replace(generator_state=generator_state)
+        return report._replace(state=state)
 
     def _descend_with_schedule(
         self, epoch: Epoch, theta: Floats, max_rate: float
@@ -102,8 +104,8 @@ class MiniBatchGradientDescent(LearningRateSolver):
             rate = min(self._schedule[0], max_rate)  # the same problem continues
         normalization = self.parameterization.y_scale**-2
         while True:
-            step_count = len(self.steps or ())
-            trial = epoch.visit_rows(theta, rate, self.steps)
+            step_count = len(self._steps or ())
+            trial = epoch.visit_rows(theta, rate, self._steps)
             trial_cost = self.objective.compute_cost(trial)
             before = normalization @ cost
             after = normalization @ trial_cost
@@ -111,8 +113,8 @@ class MiniBatchGradientDescent(LearningRateSolver):
             if after <= 2 * before:
                 theta = trial
                 cost = trial_cost
-            elif self.steps:
-                del self.steps[step_count:]
+            elif self._steps:
+                del self._steps[step_count:]
             self._schedule = rate, cost
             yield theta
 
@@ -128,7 +130,7 @@ class MiniBatchGradientDescent(LearningRateSolver):
             return self.lipschitz_constant
         kernel = partial(
             _compute_max_row_smoothness,
-            bias=self.parameterization.bias,
+            constant=self.parameterization.constant,
             mean_weight=self.parameterization.total_weight / m,
         )
         l2_curvature = self.penalty.l2_root.max() ** 2
@@ -137,8 +139,10 @@ class MiniBatchGradientDescent(LearningRateSolver):
         return float(total / (size * (m - 1)))
 
 
-def _compute_max_row_smoothness(block: Block, bias: float, mean_weight: float) -> float:
+def _compute_max_row_smoothness(
+    block: Block, constant: float, mean_weight: float
+) -> float:
     operations = get_operations(block.X)
     norms = operations.compute_squared_row_norms(operations.cast_to_float64(block.X))
-    smoothness = (norms[:, None] + bias) * block.normalize_weight(mean_weight)
+    smoothness = (norms[:, None] + constant) * block.normalize_weight(mean_weight)
     return float(get_namespace(norms).max(smoothness))

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from sklearn_gdlr._linalg.array_api import Floats
-from sklearn_gdlr._solvers.base import IncrementalState
 from sklearn_gdlr._solvers.descent.learning_rate import LearningRateSolver
-from sklearn_gdlr._solvers.iteration import SolverResult
+from sklearn_gdlr._solvers.result import DescentReport, FitResult
 
 
 class MomentumGradientDescent(LearningRateSolver):
@@ -16,7 +15,7 @@ class MomentumGradientDescent(LearningRateSolver):
     def descend_from(self, theta: Floats, learning_rate: float) -> Iterator[Floats]:
         velocity = self.config.state.velocity + np.zeros_like(theta)
         velocity = self.parameterization.convert_from_model(velocity)
-        velocity[-1] *= self.parameterization.bias
+        velocity[-1] *= self.parameterization.constant
         while True:
             lookahead = theta + self.config.momentum * velocity
             gradient = self.objective.compute_gradient(lookahead)
@@ -31,8 +30,10 @@ class MomentumGradientDescent(LearningRateSolver):
 
     def choose_learning_rate(self) -> float:
         # Momentum amplifies the noise between chunks by 1 / (1 - β).
-        damping = 1.0 if self.problem.has_all_rows else 1 - self.config.momentum
+        damping = 1 - self.config.momentum if self.config.is_chunk else 1.0
         return damping * super().choose_learning_rate()
 
-    def get_state(self, result: SolverResult) -> IncrementalState:
-        return super().get_state(result)._replace(velocity=result.last_step)
+    def build_report(self, result: FitResult) -> DescentReport:
+        report = super().build_report(result)
+        velocity = result.model - result.previous_model
+        return report._replace(state=report.state._replace(velocity=velocity))

@@ -20,9 +20,10 @@ from sklearn_gdlr._linalg.vectors import divide_or_zero, dot_columns
 from sklearn_gdlr._objectives.least_squares import MatrixFreeObjective
 from sklearn_gdlr._objectives.parameterization import Parameterization
 from sklearn_gdlr._objectives.problem import Problem
-from sklearn_gdlr._solvers.base import Solver, SolverConfig
-from sklearn_gdlr._solvers.conjugate_gradient import build_corrective_solver
+from sklearn_gdlr._solvers.config import SolverConfig
+from sklearn_gdlr._solvers.conjugate_gradient import correct_solution
 from sklearn_gdlr._solvers.direct.reduction import build_rounding_model
+from sklearn_gdlr._solvers.result import FitResult
 from sklearn_gdlr._statistics.computation import describe_weights, remove_weights
 from sklearn_gdlr._statistics.covariance import try_compute_covariance
 from sklearn_gdlr._statistics.sample import Sample
@@ -31,9 +32,9 @@ from sklearn_gdlr._statistics.sample import Sample
 _MAX_INFLATION = {"float32": 1e3, "float64": 1e8}
 
 
-def build_cholesky_solver(problem: Problem, config: SolverConfig) -> Solver | None:
+def solve_by_cholesky(problem: Problem, config: SolverConfig) -> FitResult | None:
     """Decline if the factor is inaccurate, or if the rank rule has a candidate."""
-    dataset = problem.dataset.get_local()
+    dataset = problem.get_rows().get_local()
     if not dataset:
         return None
     weights = describe_weights(dataset)
@@ -54,7 +55,7 @@ def build_cholesky_solver(problem: Problem, config: SolverConfig) -> Solver | No
 
     d = dataset.feature_count
     matrix = covariance.matrix
-    bias = parameterization.bias
+    constant = parameterization.constant
     gram = matrix[:, :d]
     cross = move_to_host(matrix[:, d:])
     mean = parameterization.x_mean[:, None]
@@ -88,24 +89,23 @@ def build_cholesky_solver(problem: Problem, config: SolverConfig) -> Solver | No
         return inverse_norm * move_to_host(root @ (root.T @ standardized))
 
     def approximate_hessian(direction: Floats) -> tuple[Floats, Floats]:
-        shift = parameterization.x_mean @ direction[:-1] + bias * direction[-1]
+        shift = parameterization.x_mean @ direction[:-1] + constant * direction[-1]
         product = move_to_host(gram @ move_to_device(direction[:-1], gram))
-        product = np.vstack([product + mean * shift, bias * shift])
+        product = np.vstack([product + mean * shift, constant * shift])
         product = parameterization.penalty.add_l2_gradient(product, direction)
         return dot_columns(direction, product), product
 
     objective = MatrixFreeObjective(
         parameterization, dataset, approximate_hessian=approximate_hessian
     )
-    solver = build_corrective_solver(
+    result = correct_solution(
         objective,
         apply_preconditioner,
         apply_preconditioner(cross),
         inflation.max(),
-        config.start,
+        config,
     )
-    solver.rank = int(np.count_nonzero(rounding.norm))
-    return solver
+    return result._replace(rank=int(np.count_nonzero(rounding.norm)))
 
 
 def _compute_outer(column: Floats, reference: Array) -> Array:

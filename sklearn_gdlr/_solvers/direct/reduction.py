@@ -33,21 +33,22 @@ def build_rounding_model(
     """Describe the features to the rank rule, in the units of θ."""
     norm = parameterization.x_norm
     unit = parameterization.x_unit[:, 0]
-    bias = int(parameterization.bias)
-    weight_roots = weights.compute_remaining_roots(len(norm) + 1 + bias)[bias:]
+    intercept_count = int(parameterization.has_intercept)
+    weight_roots = weights.compute_remaining_roots(len(norm) + 1 + intercept_count)
+    weight_roots = weight_roots[intercept_count:]
     mean = unweighted.mean[: len(norm)]
     std = unweighted.std[: len(norm)]
     return RoundingModel(
         norm=norm,
         magnitude=parameterization.x_rms,
-        size=std if bias else np.hypot(mean, std),
+        size=std if parameterization.has_intercept else np.hypot(mean, std),
         mean=mean,
         is_float32=np.broadcast_to(is_float32, len(norm)),
         l2_root=parameterization.penalty.l2_root[:-1, 0],
         unit=unit,
         remaining_weight_root=weight_roots,
-        row_count=weights.row_count - bias,
-        effective_row_count=weights.effective_row_count - bias,
+        row_count=weights.row_count - intercept_count,
+        effective_row_count=weights.effective_row_count - intercept_count,
     )
 
 
@@ -60,7 +61,7 @@ def reduce_problem(problem: Problem) -> ReducedProblem:
     y = objective.y
     weights = statistics.weights
     residual_norm = objective.residual_norm
-    if parameterization.bias:  # the intercept fits the row of means exactly
+    if parameterization.has_intercept:  # the intercept fits the row of means exactly
         factor = RFactor(X[:-1], y[:-1], statistics.factor.pivots, residual_norm)
     else:
         factor = weights.factor_rows(np.hstack([X, y]), X.shape[1])

@@ -21,9 +21,10 @@ from sklearn_gdlr._linalg.vectors import EPSILON, compute_column_norms
 from sklearn_gdlr._objectives.least_squares import MatrixFreeObjective
 from sklearn_gdlr._objectives.parameterization import Parameterization
 from sklearn_gdlr._objectives.problem import Problem
-from sklearn_gdlr._solvers.base import Solver, SolverConfig
-from sklearn_gdlr._solvers.conjugate_gradient import build_corrective_solver
+from sklearn_gdlr._solvers.config import SolverConfig
+from sklearn_gdlr._solvers.conjugate_gradient import correct_solution
 from sklearn_gdlr._solvers.direct.reduction import build_rounding_model
+from sklearn_gdlr._solvers.result import FitResult
 from sklearn_gdlr._statistics.computation import describe_weights
 from sklearn_gdlr._statistics.moments import compute_moments
 
@@ -34,9 +35,9 @@ _MAX_NULL_RESIDUAL = 1e4 * EPSILON
 _PANEL_SIZE = 2**20
 
 
-def build_row_gram_solver(problem: Problem, config: SolverConfig) -> Solver | None:
+def solve_by_row_gram(problem: Problem, config: SolverConfig) -> FitResult | None:
     """Precondition with a factor of K. Decline if K is ill-conditioned."""
-    dataset = problem.dataset.get_local()
+    dataset = problem.get_rows().get_local()
     if not dataset:
         return None
     moments = compute_moments(dataset)
@@ -76,11 +77,10 @@ def build_row_gram_solver(problem: Problem, config: SolverConfig) -> Solver | No
 
     coefficients = rows.multiply_transpose(solve_with(penalized, rows.center_targets()))
     objective = MatrixFreeObjective(parameterization, dataset)
-    solver = build_corrective_solver(
-        objective, apply_preconditioner, coefficients, condition, config.start
+    result = correct_solution(
+        objective, apply_preconditioner, coefficients, condition, config
     )
-    solver.rank = rank
-    return solver
+    return result._replace(rank=rank)
 
 
 def _factor_cholesky(gram: Floats) -> tuple[Floats, float]:
@@ -112,7 +112,7 @@ class _CenteredRows:
         self, dataset: LocalDataset, parameterization: Parameterization
     ) -> None:
         self._dataset = dataset
-        self._bias = parameterization.bias
+        self._constant = parameterization.constant
         self._transform = parameterization.transform
         weight = 1.0 if dataset.weight is None else move_to_host(dataset.weight)
         self._weight = np.full(
@@ -133,9 +133,9 @@ class _CenteredRows:
         gram = self._center_columns(self._center_columns(gram).T)
         mean_eigenvalue = gram.trace() / m
         is_unused = self._weight[:, 0] == 0
-        gram += (self._bias * mean_eigenvalue * self._root) * self._root.T
+        gram += (self._constant * mean_eigenvalue * self._root) * self._root.T
         gram[np.diag_indices(m)] += mean_eigenvalue * is_unused
-        return gram, m - int(self._bias + is_unused.sum())
+        return gram, m - int(self._constant) - int(is_unused.sum())
 
     def center_targets(self) -> Floats:
         """Return y, centered and weighted like the rows."""
@@ -159,7 +159,7 @@ class _CenteredRows:
     def multiply_transpose(self, dual: Floats) -> Floats:
         """Return Zᵀ·dual."""
         dual = self._root * dual
-        dual -= self._bias * self._weight * dual.sum(axis=0)
+        dual -= self._constant * self._weight * dual.sum(axis=0)
         d = self._dataset.feature_count
         dataset = self._dataset.replace_arrays(self._dataset.X, dual, None)
         (product,) = dataset.sum_blocks(
@@ -170,4 +170,4 @@ class _CenteredRows:
         return product[:-1]
 
     def _center_columns(self, columns: Floats) -> Floats:
-        return self._root * (columns - self._bias * (self._weight.T @ columns))
+        return self._root * (columns - self._constant * (self._weight.T @ columns))

@@ -18,7 +18,7 @@ from sklearn_gdlr._linalg.vectors import divide_or_zero
 from sklearn_gdlr._objectives.least_squares import MatrixFreeObjective
 from sklearn_gdlr._objectives.parameterization import Parameterization
 from sklearn_gdlr._objectives.problem import Problem
-from sklearn_gdlr._solvers.base import SolverConfig
+from sklearn_gdlr._solvers.config import SolverConfig
 from sklearn_gdlr._solvers.conjugate_gradient import (
     ConjugateGradient,
     extend_to_intercept,
@@ -47,7 +47,7 @@ class JacobiSolver(ConjugateGradient):
     default_tol = 1e-10
 
     def __init__(self, problem: Problem, config: SolverConfig) -> None:
-        dataset = problem.dataset
+        dataset = problem.get_rows()
         moments = compute_moments(dataset)
         self.parameterization = parameterization = Parameterization(problem, moments)
         unweighted = remove_weights(dataset, moments)
@@ -69,7 +69,7 @@ class JacobiSolver(ConjugateGradient):
         vectors, _, _, has_converged = self.null_space
         is_dependent = (vectors[:, 0] != 0) & has_converged
 
-        objective = MatrixFreeObjective(parameterization, problem.dataset)
+        objective = MatrixFreeObjective(parameterization, problem.get_rows())
         start_cost = objective.compute_model_cost(config.start)
         # Keep only the part of the start on which all optima agree, and only if the
         # start costs less than predicting the mean.
@@ -84,9 +84,7 @@ class JacobiSolver(ConjugateGradient):
             parameterization.y_scale,
         )
         theta = parameterization.append_intercept(coefficients)
-        super().__init__(
-            objective, criterion, theta, config.start, start_cost, is_direct=False
-        )
+        super().__init__(objective, criterion, theta, start_cost, is_direct=False)
         self.ambiguity = RankAmbiguity(fitted=self._find_candidates(rounding))
 
     def _find_candidates(self, rounding: RoundingModel) -> Indices:
@@ -125,7 +123,8 @@ class JacobiSolver(ConjugateGradient):
         # if their own scales differ, so then search for the whole null space instead.
         scales = (self._scale * unit)[is_dependent]
         are_different = scales.max() > _SIMILAR_SCALE_RATIO * scales.min()
-        if are_different and (projector := self._find_projector(is_dependent)):
+        projector = self._find_projector(is_dependent) if are_different else None
+        if projector:
 
             def apply_preconditioner(gradient: Floats) -> Floats:
                 scaled = jacobi(projector.project_transpose(gradient))

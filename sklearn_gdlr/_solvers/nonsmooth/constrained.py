@@ -11,10 +11,12 @@ from sklearn_gdlr._linalg.rank import RankDecision, decide_rank
 from sklearn_gdlr._linalg.rounding import RoundingModel
 from sklearn_gdlr._objectives.penalty import Penalty
 from sklearn_gdlr._objectives.problem import Problem
-from sklearn_gdlr._solvers.base import Solver, SolverConfig
+from sklearn_gdlr._solvers.config import SolverConfig
 from sklearn_gdlr._solvers.direct.inverse_hessian import invert_hessian
 from sklearn_gdlr._solvers.direct.reduction import reduce_problem
+from sklearn_gdlr._solvers.iteration import Solver, run_solver
 from sklearn_gdlr._solvers.nonsmooth.active_set import TIE_FACTOR, ActiveSetSubproblem
+from sklearn_gdlr._solvers.result import FitResult
 
 KKT_ROUND_OFF_FACTOR = 1000
 """A KKT residual within this multiple of the gradient's rounding error is zero."""
@@ -26,13 +28,14 @@ class ActiveSetSolver(Solver):
     def __init__(self, problem: Problem, config: SolverConfig) -> None:
         self._objective, _, self._rounding, decision = reduce_problem(problem)
         self.parameterization = self._objective.parameterization
-        self.start = config.start
+        self._start = config.start
         self.start_cost = self._objective.compute_model_cost(config.start)
-        self.record_rank(decision)
+        self.rank = decision.rank
+        self.ambiguity = decision.ambiguity
         self._subproblems = build_active_sets(decision, self._objective.penalty)
 
     def generate_iterates(self) -> Iterator[Floats]:
-        coefficients = self.parameterization.convert_from_model(self.start)[:-1]
+        coefficients = self.parameterization.convert_from_model(self._start)[:-1]
         solve = partial(solve_active_set, rounding=self._rounding)
         while True:
             solutions = map(solve, self._subproblems, coefficients.T, strict=True)
@@ -43,6 +46,13 @@ class ActiveSetSolver(Solver):
         coefficients = thetas[0, :-1].T
         distances = map(_compute_kkt_norm, self._subproblems, coefficients, strict=True)
         return self._objective.compute_cost(thetas), np.array([list(distances)])
+
+
+def solve_by_active_set(problem: Problem, config: SolverConfig) -> FitResult:
+    """Solve from the statistics."""
+    problem = problem.add_statistics()
+    result = run_solver(ActiveSetSolver(problem, config), config)
+    return result._replace(statistics=problem.statistics)
 
 
 def _compute_kkt_norm(subproblem: ActiveSetSubproblem, coefficients: Floats) -> float:

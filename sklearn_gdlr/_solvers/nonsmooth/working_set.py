@@ -17,12 +17,13 @@ from sklearn_gdlr._linalg.vectors import EPSILON, divide_or_zero, dot_columns
 from sklearn_gdlr._objectives.least_squares import MatrixFreeObjective
 from sklearn_gdlr._objectives.parameterization import Parameterization
 from sklearn_gdlr._objectives.problem import Problem
-from sklearn_gdlr._solvers.base import Solver, SolverConfig
-from sklearn_gdlr._solvers.iteration import run_solver
+from sklearn_gdlr._solvers.config import SolverConfig
+from sklearn_gdlr._solvers.iteration import Solver, run_solver
 from sklearn_gdlr._solvers.nonsmooth.constrained import (
     KKT_ROUND_OFF_FACTOR,
-    ActiveSetSolver,
+    solve_by_active_set,
 )
+from sklearn_gdlr._solvers.result import FitResult
 from sklearn_gdlr._statistics.computation import compute_local_statistics
 from sklearn_gdlr._statistics.moments import compute_moments
 from sklearn_gdlr._statistics.sufficient import (
@@ -41,11 +42,11 @@ class WorkingSetSolver(Solver):
 
     def __init__(self, problem: Problem, config: SolverConfig) -> None:
         self._problem = problem
-        moments = compute_moments(problem.dataset)
+        moments = compute_moments(problem.get_rows())
         self.parameterization = Parameterization(problem, moments)
-        self._objective = MatrixFreeObjective(self.parameterization, problem.dataset)
+        self._objective = MatrixFreeObjective(self.parameterization, problem.get_rows())
         self._penalty = self._objective.penalty.select_rows(slice(-1))
-        self.start = config.start
+        self._start = config.start
         self.start_cost = self._objective.compute_model_cost(config.start)
         norm = self.parameterization.x_norm[:, None]
         penalized_norm = np.hypot(norm, self._penalty.l2_root) * (norm > 0)
@@ -54,9 +55,9 @@ class WorkingSetSolver(Solver):
         self._kkt_tol = 0.0
 
     def generate_iterates(self) -> Iterator[Floats]:
-        coefficients = self.parameterization.convert_from_model(self.start)[:-1]
+        coefficients = self.parameterization.convert_from_model(self._start)[:-1]
         theta = self.parameterization.append_intercept(coefficients)
-        is_sparse = self._problem.dataset.is_sparse
+        is_sparse = self._problem.get_rows().is_sparse
         limit = _MAX_CHEAP_SPARSE_SET if is_sparse else MAX_FACTOR_FEATURES
         while True:
             columns = self._choose_columns(theta)
@@ -106,20 +107,21 @@ class WorkingSetSolver(Solver):
     def _solve_subproblem(self, theta: Floats, columns: Indices) -> Floats:
         problem = self._problem
         parameterization = self.parameterization
-        statistics = problem.dataset.reduce_partitions(
+        statistics = problem.get_rows().reduce_partitions(
             partial(_compute_column_statistics, columns=columns),
             SufficientStatistics.merge_statistics,
         )
         subproblem = problem._replace(
+            rows=None,
             statistics=statistics,
             regularization=problem.regularization.select_columns(columns),
         )
         rows = np.append(columns, -1)
         model = parameterization.convert_to_model(theta)
-        solver = ActiveSetSolver(subproblem, config := SolverConfig(model[rows]))
-        model[rows] = run_solver(solver, config.max_iter).model
+        result = solve_by_active_set(subproblem, SolverConfig(model[rows]))
+        model[rows] = result.model
         self._solved_columns = columns
-        self.ambiguity = RankAmbiguity(*(columns[j] for j in solver.ambiguity))
+        self.ambiguity = RankAmbiguity(*(columns[j] for j in result.ambiguity))
         coefficients = parameterization.convert_from_model(model)[:-1]
         return parameterization.append_intercept(coefficients)
 
@@ -155,6 +157,11 @@ class WorkingSetSolver(Solver):
             should_restart = dot_columns(gradient_mapping, w - previous) < 0
             momentum_count = np.where(should_restart, 0, momentum_count + 1)
             yield theta
+
+
+def solve_by_working_set(problem: Problem, config: SolverConfig) -> FitResult:
+    """Solve from the rows, factoring a few columns at a time."""
+    return run_solver(WorkingSetSolver(problem, config), config)
 
 
 def _compute_column_statistics(

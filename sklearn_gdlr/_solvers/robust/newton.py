@@ -12,17 +12,18 @@ from math import hypot
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
-from sklearn_gdlr._data.block import Block
-from sklearn_gdlr._data.dataset import LocalDataset
+from sklearn_gdlr._data.block import Block, multiply_design
+from sklearn_gdlr._data.dataset import Dataset, LocalDataset
 from sklearn_gdlr._data.prediction import predict_block
-from sklearn_gdlr._linalg.array_api import Floats, move_to_host
+from sklearn_gdlr._linalg.array_api import Array, Floats, get_namespace, move_to_host
 from sklearn_gdlr._linalg.vectors import EPSILON
 from sklearn_gdlr._objectives.huber import HuberEvaluation, HuberObjective
-from sklearn_gdlr._objectives.problem import Problem
-from sklearn_gdlr._solvers.base import Solver
+from sklearn_gdlr._objectives.problem import HuberLoss, Problem
+from sklearn_gdlr._solvers.config import SolverConfig
 from sklearn_gdlr._solvers.direct.inverse_hessian import invert_hessian
 from sklearn_gdlr._solvers.direct.reduction import reduce_problem
-from sklearn_gdlr._solvers.iteration import run_solver
+from sklearn_gdlr._solvers.iteration import Solver, run_solver
+from sklearn_gdlr._solvers.result import FitResult
 from sklearn_gdlr._statistics.computation import compute_local_statistics
 from sklearn_gdlr._statistics.sufficient import SufficientStatistics
 
@@ -31,6 +32,7 @@ _RELATIVE_SCALE_FLOOR = 1e-6
 _MAX_SCALE_DECREASE = 100
 _MAX_SCALE_INCREASE = 4  # per step
 _SLOW_CONTRACTION = 0.3
+_MIN_INLIER_FRACTION = 0.3
 _FEATURES_PER_GRAM_PASS = 7  # for each, the Gram matrix costs one more gradient pass
 _PRELIMINARY_ITERATIONS = 50
 _PRELIMINARY_TOL = 1e-4
@@ -50,12 +52,16 @@ class NewtonSolver(Solver):
 
     default_tol = 1e-9
 
-    def __init__(self, problem: Problem, epsilon: float, l2: float) -> None:
-        objective, factor, rounding, decision = reduce_problem(problem)
+    def __init__(self, problem: Problem, epsilon: float) -> None:
+        l2 = problem.regularization.l2
+        unpenalized = problem.replace_penalties(0.0, 0.0)
+        objective, factor, rounding, decision = reduce_problem(unpenalized)
         self.parameterization = parameterization = objective.parameterization
         self.has_rank_candidates = decision.has_candidates
-        self._objective = HuberObjective(parameterization, problem.dataset, epsilon, l2)
-        self.record_rank(decision)
+        self._objective = HuberObjective(
+            parameterization, problem.get_rows(), epsilon, l2
+        )
+        self.ambiguity = decision.ambiguity
         inverse = invert_hessian(factor, rounding, decision)
 
         # In this basis the least-squares Hessian is the identity, and the penalty is
@@ -139,7 +145,7 @@ class NewtonSolver(Solver):
         vectors = self._basis.T @ np.hstack([-point.gradient, point.inlier_product])
         curvature = scale * self._penalty_curvature[:, None]
         if gram is None:
-            fraction = max(point.inlier_fraction, _SLOW_CONTRACTION)
+            fraction = max(point.inlier_fraction, _MIN_INLIER_FRACTION)
             solved = vectors / (fraction + curvature)
         else:
             hessian = gram + np.diagflat(curvature + len(gram) * EPSILON)
@@ -147,7 +153,8 @@ class NewtonSolver(Solver):
             solved = cho_solve(factor, vectors, check_finite=False)
         (descent, product) = vectors.T
         (newton_step, derivative) = solved.T
-        pair = np.array([offset := newton_step - derivative, derivative])
+        offset = newton_step - derivative
+        pair = np.array([offset, derivative])
         quadratic = pair @ (fraction * pair.T if gram is None else gram @ pair.T)
         ratio = self._solve_scale_ratio(pair @ product, quadratic)
 
@@ -224,15 +231,50 @@ class NewtonSolver(Solver):
         return low
 
 
-def build_newton_solver(problem: Problem, epsilon: float, l2: float) -> NewtonSolver:
-    """Apply the rank rule to a winsorized y, since outliers hide weak effects."""
-    solver = NewtonSolver(problem, epsilon, l2)
-    if not solver.has_rank_candidates:
-        return solver
-    model = run_solver(solver, _PRELIMINARY_ITERATIONS, tol=_PRELIMINARY_TOL).model
-    bound = _WINSORIZATION_FACTOR * epsilon * solver.get_scale()
+def solve_by_newton(problem: Problem, config: SolverConfig) -> FitResult:
+    """Minimize the Huber cost, from the least-squares optimum."""
+    assert isinstance(problem.loss, HuberLoss)
+    epsilon = problem.loss.epsilon
+    solver = NewtonSolver(problem, epsilon)
+    if solver.has_rank_candidates:
+        # Outliers hide weak effects, so the rank rule is applied to a winsorized y.
+        preliminary = SolverConfig(
+            solver.start, max_iter=_PRELIMINARY_ITERATIONS, tol=_PRELIMINARY_TOL
+        )
+        model = run_solver(solver, preliminary).model
+        bound = _WINSORIZATION_FACTOR * epsilon * solver.get_scale()
+        statistics = _compute_winsorized_statistics(problem.get_rows(), model, bound)
+        solver = NewtonSolver(problem._replace(statistics=statistics), epsilon)
+    result = run_solver(solver, config._replace(start=solver.start))
+    local = problem.get_rows().get_local()
+    outliers = _find_outliers(local, solver, epsilon) if local else None
+    return result._replace(noise_scale=solver.get_scale(), outliers=outliers)
 
-    def compute_winsorized_statistics(local: LocalDataset) -> SufficientStatistics:
+
+def _find_outliers(
+    dataset: LocalDataset, solver: NewtonSolver, epsilon: float
+) -> Array:
+    d = dataset.feature_count
+    reference = dataset.device_reference
+    transform = solver.parameterization.transform.bind_block(d, dataset.X)
+
+    def test_block(block: Block) -> Array:
+        X, y, _ = transform.transform_block(block)
+        residual = multiply_design(X, solver.point.theta) - y
+        return abs(residual[:, 0]) > epsilon * solver.point.scale
+
+    parts = dataset.collect_blocks(test_block, scratch_columns=2)
+    is_outlier = get_namespace(parts[0]).concat(parts)
+    device = getattr(reference, "device", None)
+    return get_namespace(reference).asarray(is_outlier, device=device)
+
+
+def _compute_winsorized_statistics(
+    rows: Dataset, model: Floats, bound: float
+) -> SufficientStatistics:
+    """Return the statistics with y clipped to within `bound` of its prediction."""
+
+    def compute_partition_statistics(local: LocalDataset) -> SufficientStatistics:
         def winsorize_block(block: Block) -> Floats:
             prediction = move_to_host(predict_block(block.X, model))
             y = move_to_host(block.y)
@@ -241,7 +283,6 @@ def build_newton_solver(problem: Problem, epsilon: float, l2: float) -> NewtonSo
         y = np.concatenate(local.collect_blocks(winsorize_block))
         return compute_local_statistics(local.replace_arrays(local.X, y, local.weight))
 
-    statistics = problem.dataset.reduce_partitions(
-        compute_winsorized_statistics, SufficientStatistics.merge_statistics
+    return rows.reduce_partitions(
+        compute_partition_statistics, SufficientStatistics.merge_statistics
     )
-    return NewtonSolver(problem._replace(statistics=statistics), epsilon, l2)

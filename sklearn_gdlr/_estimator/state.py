@@ -1,0 +1,151 @@
+"""Store a `FitResult` on a regressor, and read the private part of that state.
+
+Other modules use these functions, and never the private attributes themselves.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sklearn_gdlr._data.dataset import Dataset
+from sklearn_gdlr._data.prediction import unstack_model
+from sklearn_gdlr._estimator.messages import explain_divergence
+from sklearn_gdlr._linalg.array_api import Array, Floats, move_to_device
+from sklearn_gdlr._linalg.factorization import count_leading_true
+from sklearn_gdlr._objectives.parameterization import OUT_OF_RANGE_MESSAGE
+from sklearn_gdlr._solvers.config import IncrementalState, SolverConfig
+from sklearn_gdlr._solvers.plan import MAX_NARROW_FEATURES
+from sklearn_gdlr._solvers.result import FitResult, Status
+from sklearn_gdlr._statistics.sufficient import SufficientStatistics
+from sklearn_gdlr.exceptions import DivergenceError
+
+_OPTIONAL_ATTRIBUTES = (
+    "rank_",
+    "coef_path_",
+    "intercept_path_",
+    "learning_rate_",
+    "max_learning_rate_",
+    "_solver_state",
+)
+
+
+class ModelLayout(NamedTuple):
+    """The shape and the device of fitted arrays."""
+
+    is_target_1d: bool
+    device_reference: Array
+    has_intercept: bool
+
+    @classmethod
+    def from_dataset(cls, dataset: Dataset, estimator: Any) -> ModelLayout:
+        """Return the layout of a fit on `dataset`."""
+        return cls(
+            dataset.is_target_1d, dataset.device_reference, estimator.fit_intercept
+        )
+
+    def split_models(self, models: Floats) -> tuple[Array, Array]:
+        """Return the coefficients and the intercept of a model, or of a stack."""
+        coef, intercept = unstack_model(models, is_target_1d=self.is_target_1d)
+        reference = self.device_reference
+        return move_to_device(coef, reference), move_to_device(intercept, reference)
+
+    def convert_to_attributes(self, model: Floats) -> dict[str, Any]:
+        """Return `coef_` and `intercept_`."""
+        coef, intercept = self.split_models(model)
+        return {"coef_": coef, "intercept_": intercept if self.has_intercept else 0.0}
+
+
+def store_model(estimator: Any, result: FitResult, layout: ModelLayout) -> None:
+    """Set `coef_` and `intercept_`."""
+    if result.status is Status.DIVERGED or not np.isfinite(result.model).all():
+        raise ValueError(OUT_OF_RANGE_MESSAGE)
+    vars(estimator).update(layout.convert_to_attributes(result.model))
+    # The precision of an equation needs each column's order of magnitude. Unlike the
+    # means, that reveals no row.
+    rms = np.hypot(result.mean, result.std) * (result.std > 0)
+    _, exponents = np.frexp([rms, result.std])
+    estimator._scale_exponents = exponents.astype("<i2").tobytes()
+
+
+def store_iterations(estimator: Any, result: FitResult, layout: ModelLayout) -> None:
+    """Set the model, `n_iter_`, `converged_` and `loss_curve_`."""
+    store_model(estimator, result, layout)
+    estimator.n_iter_ = len(result.losses) - 1
+    estimator.converged_ = result.status is Status.CONVERGED
+    estimator.loss_curve_ = move_to_device(result.losses, layout.device_reference)
+
+
+def store_result(
+    estimator: Any, result: FitResult, config: SolverConfig, layout: ModelLayout
+) -> None:
+    """Set the attributes of a `GDLinearRegression`, or raise a DivergenceError."""
+    descent = result.descent
+    if descent and result.status is Status.DIVERGED:
+        count = count_leading_true(np.isfinite(result.losses))
+        path: tuple[Floats, ...] = ()
+        if result.path is not None:
+            path = unstack_model(result.path[:count], is_target_1d=layout.is_target_1d)
+        message = explain_divergence(estimator, result, config)
+        raise DivergenceError(
+            message, descent.max_learning_rate, result.losses[:count], *path
+        )
+    store_iterations(estimator, result, layout)
+    for name in _OPTIONAL_ATTRIBUTES:
+        vars(estimator).pop(name, None)
+    if result.rank is not None:
+        estimator.rank_ = result.rank
+    if result.path is not None:
+        estimator.coef_path_, estimator.intercept_path_ = layout.split_models(
+            result.path
+        )
+    if descent:
+        estimator.learning_rate_ = descent.learning_rate
+        estimator.max_learning_rate_ = descent.max_learning_rate
+        estimator._solver_state = descent.state
+
+
+def store_statistics(
+    estimator: Any, statistics: SufficientStatistics | None, *, is_checkpoint: bool
+) -> None:
+    """Keep the statistics. Those of a checkpoint are pickled by default."""
+    estimator._statistics = statistics
+    estimator._is_checkpoint = is_checkpoint
+
+
+def get_statistics(estimator: Any, purpose: str) -> SufficientStatistics:
+    """Return the stored statistics, or raise an error that names their `purpose`."""
+    statistics: SufficientStatistics | None = vars(estimator).get("_statistics")
+    if statistics is None:
+        raise ValueError(
+            f"{purpose} needs the sufficient statistics of the training rows, but "
+            f"with store_statistics={estimator.store_statistics!r} this model has "
+            "none. They are left out of a pickle of fit, of a fit on more than "
+            f"{MAX_NARROW_FEATURES} features, and of partial_fit with a learning "
+            "rate. Fit again with store_statistics=True and the default solver."
+        )
+    return statistics
+
+
+def is_checkpoint(estimator: Any) -> bool:
+    """Return whether the last call was `partial_fit`."""
+    return bool(vars(estimator).get("_is_checkpoint"))
+
+
+def get_solver_state(estimator: Any) -> IncrementalState:
+    """Return the state in which the last descent ended."""
+    return vars(estimator).get("_solver_state") or IncrementalState()
+
+
+def get_scale_exponents(estimator: Any) -> bytes | None:
+    """Return the binary exponents of each column's RMS, and then of its std."""
+    return vars(estimator).get("_scale_exponents")
+
+
+def get_recorded_labels(estimator: Any) -> tuple[list[str] | None, list[str] | None]:
+    """Return the column labels of X and of y that scikit-learn does not record."""
+    return vars(estimator).get("_column_labels"), vars(estimator).get("_target_labels")
+
+
+def get_coef_path(estimator: Any) -> Array:
+    """Return a search's coefficients along its grid, or None after a pickle."""
+    return vars(estimator).get("_coef_path")
