@@ -42,13 +42,26 @@ def validate_input(
     inputs = {name: wrap_input(data, name) for name, data in given.items()}
     check_row_alignment(**inputs)
     check_row_pairing(**inputs)
-    dataset = build_dataset(**inputs, min_row_count=int(reset or not estimator))
-    if estimator is not None:
-        schema = get_schema(inputs["X"])
-        _check_features(estimator, schema, dataset, reset, warn_on_missing_names)
-        if y is not NO_TARGET:
-            labels = get_column_labels(inputs["y"])
-            _check_labels(estimator, "_target_labels", "y", labels, reset)
+    min_row_count = 1 if reset or not estimator else 0
+    dataset = build_dataset(**inputs, min_row_count=min_row_count)
+    if estimator is None:
+        return dataset
+    schema = get_schema(inputs["X"])
+    if reset:
+        record_features(estimator, schema, dataset.feature_count)
+    else:
+        check_features(
+            estimator,
+            schema,
+            dataset.feature_count,
+            warn_on_missing_names=warn_on_missing_names,
+        )
+    if y is not NO_TARGET:
+        labels = get_column_labels(inputs["y"])
+        if reset:
+            _record_labels(estimator, "_target_labels", labels)
+        else:
+            _check_labels(estimator, "_target_labels", "y", labels)
     return dataset
 
 
@@ -69,9 +82,8 @@ def validate_groups(groups: Any, X: Any, row_count: int) -> Indices:
             f"groups has shape {labels.shape}, but needs one label for each of "
             f"{row_count} rows."
         )
-    if any(
-        map(_is_missing, set(labels) if labels.dtype == object else np.unique(labels))
-    ):
+    unique_labels = set(labels) if labels.dtype == object else np.unique(labels)
+    if any(map(_is_missing, unique_labels)):
         raise ValueError(
             "groups contains missing values. Give each row a group, or drop it."
         )
@@ -94,12 +106,12 @@ def get_column_labels(data: Any) -> list[Any] | None:
 
 def check_row_alignment(**inputs: Any) -> None:
     """Raise an error if two pandas inputs have the same labels in a different order."""
-    indexed = [
-        (name, index)
-        for name, data in inputs.items()
-        if is_wrapped(wrapped := wrap_input(data, name))
-        and (index := nw.maybe_get_index(wrapped)) is not None
-    ]
+    indexed = []
+    for name, data in inputs.items():
+        wrapped = wrap_input(data, name)
+        index = nw.maybe_get_index(wrapped) if is_wrapped(wrapped) else None
+        if index is not None:
+            indexed.append((name, index))
     for name, index in indexed[1:]:
         first_name, first = indexed[0]
         if len(index) != len(first) or index.equals(first):
@@ -131,46 +143,54 @@ def _format_labels(labels: Sequence[Any]) -> str:
     return f"[{', '.join(map(str, labels[:_MAX_LISTED_LABELS]))}{more}]"
 
 
-def _check_features(
-    estimator: Any,
-    schema_frame: Any,
-    dataset: Dataset,
-    reset: bool,
-    warn_on_missing_names: bool,
+def record_features(estimator: Any, schema: Any, feature_count: int) -> None:
+    """Store the number of features, and their names or other labels, on `estimator`."""
+    names, other_labels = _classify_labels(schema)
+    vars(estimator).pop("feature_names_in_", None)
+    if names and all(type(name) is str for name in names):
+        estimator.feature_names_in_ = np.array(names, dtype=object)
+    elif names:  # scikit-learn rejects a mixture of types
+        validate_data(estimator, schema.to_native(), reset=True, skip_check_array=True)
+    estimator.n_features_in_ = feature_count
+    _record_labels(estimator, "_column_labels", other_labels)
+
+
+def check_features(
+    estimator: Any, schema: Any, feature_count: int, *, warn_on_missing_names: bool
 ) -> None:
-    labels = schema_frame.columns if isinstance(schema_frame, nw.DataFrame) else None
-    are_names = labels is not None and any(isinstance(label, str) for label in labels)
-    expected = getattr(estimator, "feature_names_in_", None)
-    has_same_count = getattr(estimator, "n_features_in_", None) == dataset.feature_count
-    if are_names and expected is not None:
-        is_unchanged = labels == expected.tolist()
-    else:
-        is_unchanged = not (are_names or expected is not None)
-        is_unchanged |= not warn_on_missing_names
-    if reset and are_names and all(type(label) is str for label in labels or ()):
-        estimator.feature_names_in_ = np.array(labels, dtype=object)
-        is_unchanged = True
-    if reset and is_unchanged:
-        estimator.n_features_in_ = dataset.feature_count
-    elif not (is_unchanged and has_same_count):  # scikit-learn records, warns or raises
-        unnamed = np.empty((0, dataset.feature_count))
-        template = schema_frame.to_native() if are_names else unnamed
-        validate_data(estimator, template, reset=reset, skip_check_array=True)
-    other_labels = None if are_names else labels
-    _check_labels(estimator, "_column_labels", "X", other_labels, reset)
+    """Compare the features with those that `record_features` stored."""
+    names, other_labels = _classify_labels(schema)
+    expected_names = list(getattr(estimator, "feature_names_in_", []))
+    should_compare_names = warn_on_missing_names or (names and expected_names)
+    do_names_differ = should_compare_names and names != expected_names
+    if do_names_differ or getattr(estimator, "n_features_in_", None) != feature_count:
+        # scikit-learn warns or raises. It is too slow to call for matching features.
+        template = schema.to_native() if names else np.empty((0, feature_count))
+        validate_data(estimator, template, reset=False, skip_check_array=True)
+    _check_labels(estimator, "_column_labels", "X", other_labels)
+
+
+def _classify_labels(schema: Any) -> tuple[list[Any], list[Any]]:
+    """Return the feature names, and the labels that scikit-learn ignores (integers)."""
+    labels = schema.columns if isinstance(schema, nw.DataFrame) else []
+    are_names = any(isinstance(label, str) for label in labels)
+    return (labels, []) if are_names else ([], labels)
+
+
+def _record_labels(estimator: Any, attribute: str, labels: list[Any] | None) -> None:
+    vars(estimator).pop(attribute, None)
+    if labels:
+        setattr(estimator, attribute, [str(label) for label in labels])
 
 
 def _check_labels(
-    estimator: Any, attribute: str, name: str, labels: list[Any] | None, reset: bool
+    estimator: Any, attribute: str, name: str, labels: list[Any] | None
 ) -> None:
-    """Record or compare the labels that scikit-learn ignores, such as integers."""
-    labels = labels and [str(label) for label in labels]
-    if reset:
-        vars(estimator).pop(attribute, None)
-        if labels:
-            setattr(estimator, attribute, labels)
-    elif labels and (expected := getattr(estimator, attribute, None)):
-        default = [str(index) for index in range(len(labels))]  # these name nothing
-        is_named = default not in (labels, expected) and len(labels) > 1
-        if len(labels) == len(expected) and (is_named or set(labels) == set(expected)):
-            check_same_labels(name, labels, expected)
+    expected = getattr(estimator, attribute, None)
+    if not labels or not expected or len(labels) != len(expected):
+        return
+    labels = [str(label) for label in labels]
+    default_labels = [str(index) for index in range(len(labels))]  # these name nothing
+    is_named = default_labels not in (labels, expected) and len(labels) > 1
+    if is_named or set(labels) == set(expected):
+        check_same_labels(name, labels, expected)
