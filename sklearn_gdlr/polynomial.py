@@ -189,15 +189,8 @@ n_features)
         check_is_fitted(self, "n_output_features_")
         self._monomials.check_term_count("get_feature_names_out")
         inputs = get_input_feature_names(self, input_features)
-        names = [
-            " ".join(
-                f"{inputs[feature]}^{power}" if power > 1 else str(inputs[feature])
-                for feature, power in Counter(factors).items()
-            )
-            if factors
-            else "1"
-            for factors in self._monomials.generate_factors()
-        ]
+        terms = self._monomials.generate_factors()
+        names = [_format_term(factors, inputs) for factors in terms]
         return np.array(names, dtype=object)
 
     def __sklearn_tags__(self) -> Tags:
@@ -214,8 +207,8 @@ n_features)
                 "non-negative integers with min_degree <= max_degree. "
                 f"Got {self.degree}."
             )
-        low, high = map(int, degrees)
-        if not high and not self.include_bias:
+        min_degree, max_degree = map(int, degrees)
+        if max_degree == 0 and not self.include_bias:
             raise ValueError(
                 "Setting degree to zero and include_bias to False would result in an "
                 "empty output array."
@@ -228,14 +221,28 @@ n_features)
         kind: Any = "powers" if self.powers_only else "all"
         if self.interaction_only:
             kind = "interactions"
-            high = min(high, feature_count)
-        if high > _MAX_DEGREE:
+            max_degree = min(max_degree, feature_count)
+        if max_degree > _MAX_DEGREE:
             raise ValueError(
                 f"degree={self.degree} is above the limit of {_MAX_DEGREE:,}. Lower it."
             )
         return Monomials(
-            feature_count, max(low, 1), high, kind, bool(self.include_bias)
+            feature_count,
+            min_degree=max(min_degree, 1),
+            max_degree=max_degree,
+            kind=kind,
+            has_bias=bool(self.include_bias),
         )
+
+
+def _format_term(factors: tuple[int, ...], feature_names: Any) -> str:
+    powers = [
+        f"{feature_names[feature]}^{power}"
+        if power > 1
+        else str(feature_names[feature])
+        for feature, power in Counter(factors).items()
+    ]
+    return " ".join(powers) if powers else "1"
 
 
 def _check_output_width(monomials: Monomials, dataset: Dataset) -> int:
@@ -266,7 +273,8 @@ def _expand_partition(
         xp = get_namespace(X)
         X = operations.map_values(X, lambda a: xp.astype(a, dtype, copy=False))
         safe_limit = (float(xp.finfo(dtype).max) / 2) ** (1 / max(degree, 1))
-        flags.append(xp.all(xp.abs(operations.get_stored_values(X)) < safe_limit))
+        magnitudes = xp.abs(operations.get_stored_values(X))
+        flags.append(xp.all(magnitudes < safe_limit))
         return expand(X, monomials)
 
     if dataset.is_sparse:

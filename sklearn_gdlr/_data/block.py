@@ -34,9 +34,11 @@ class Block(NamedTuple):
         if self.weight is None or get_namespace(self.weight).all(self.weight > 0):
             return self
         rows = np.flatnonzero(move_to_host(self.weight))
-        return Block(
-            *(a if a is None else get_operations(a).take_rows(a, rows) for a in self)
-        )
+        return self.map_arrays(lambda a: get_operations(a).take_rows(a, rows))
+
+    def map_arrays(self, function: Callable[[Array], Array]) -> Block:
+        """Apply `function` to each array that is not None."""
+        return Block(*(None if array is None else function(array) for array in self))
 
 
 class BlockOperations(Protocol):
@@ -151,7 +153,8 @@ def check_finite(X: Array, name: str, *, allow_nan: bool = False) -> None:
     xp = get_namespace(X)
     tests = {np.inf: xp.isinf} if allow_nan else {np.inf: xp.isinf, np.nan: xp.isnan}
     for value, test in tests.items():
-        _, found = operations.compute_column_ranges(operations.map_values(X, test))
-        if found.any():
-            column = int(found.argmax()) if name == "X" or len(found) > 1 else None
+        _, is_found = operations.compute_column_ranges(operations.map_values(X, test))
+        if is_found.any():
+            has_columns = name == "X" or len(is_found) > 1
+            column = int(is_found.argmax()) if has_columns else None
             raise NonFiniteValueError(name, value, column)

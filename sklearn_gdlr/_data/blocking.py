@@ -4,6 +4,8 @@ A larger block has less Python overhead. But on the host it should stay in cache
 cast to float64, be a small fraction of X. Sizes are counts of values.
 """
 
+from math import ceil
+
 import numpy as np
 from scipy.sparse import issparse
 
@@ -26,25 +28,28 @@ def split_rows(X: Array, extra_columns: int, output_size: int) -> list[slice]:
 
     The kernel uses `extra_columns` dense columns, and returns `output_size` values.
     """
-    m, d = X.shape
+    row_count, d = X.shape
     if issparse(X):
-        width = X.nnz // max(m, 1) + 1 + extra_columns
+        width = X.nnz // max(row_count, 1) + 1 + extra_columns
         cost = 1
     else:
         width = d + extra_columns
         cost = max(d // _FEATURES_PER_UNIT_COST, 1)
-    if m * width * cost <= _MAX_SINGLE_BLOCK_SIZE:
-        return [slice(0, m)]
+    total_size = row_count * width
+    if total_size * cost <= _MAX_SINGLE_BLOCK_SIZE:
+        return [slice(0, row_count)]
 
-    size = max(_choose_block_size(X, m * width), 2 * output_size, 8 * d)
-    count = -(-m // (size // width + 1))
-    if count > 1:
-        count += count % 2  # an even number balances two threads
-    height = -(-m // count)
+    block_size = max(_choose_block_size(X, total_size), 2 * output_size, 8 * d)
+    max_height = block_size // width + 1
+    block_count = ceil(row_count / max_height)
+    if block_count > 1:
+        block_count += block_count % 2  # an even number balances two threads
+    height = ceil(row_count / block_count)
     if height > ROW_MULTIPLE:
-        height += -height % ROW_MULTIPLE
+        height = ROW_MULTIPLE * ceil(height / ROW_MULTIPLE)
     # gen_batches validates its arguments, which takes as long as a block's work.
-    return [slice(start, min(start + height, m)) for start in range(0, m, height)]
+    starts = range(0, row_count, height)
+    return [slice(start, min(start + height, row_count)) for start in starts]
 
 
 def _choose_block_size(X: Array, total_size: int) -> int:

@@ -209,7 +209,8 @@ class LocalDataset(Dataset):
         self, X: Array, y: Array | None, weight: Array | None
     ) -> LocalDataset:
         """Return a dataset of other arrays, with this one's threading."""
-        y, weight = (a if a is None else move_to_device(a, X) for a in (y, weight))
+        y = None if y is None else move_to_device(y, X)
+        weight = None if weight is None else move_to_device(weight, X)
         return LocalDataset(
             X, y, weight, use_threads=self.use_threads, is_float32=self.is_float32
         )
@@ -224,9 +225,8 @@ class LocalDataset(Dataset):
         """Return a dataset with a copy of some features."""
         X = get_operations(self.X).take_columns(self.X, columns)
         selected = self.replace_arrays(X, self.y, self.weight)
-        selected.is_float32 = np.broadcast_to(self.is_float32, self.feature_count)[
-            columns
-        ]
+        is_float32 = np.broadcast_to(self.is_float32, self.feature_count)
+        selected.is_float32 = is_float32[columns]
         return selected
 
     def get_block(self, rows: slice | None = None) -> Block:
@@ -262,9 +262,9 @@ class LocalDataset(Dataset):
             parts = []
             for rows in self.split_rows(scratch_columns):
                 groups = [move_to_device(g, reference) for g in compute_groups(rows)]
-                part = xp.concat(groups, axis=1) if groups[1:] else groups[0]
+                part = xp.concat(groups, axis=1) if len(groups) > 1 else groups[0]
                 parts.append(xp.astype(part, dtype, copy=False))
-            return xp.concat(parts, axis=0) if parts[1:] else parts[0]
+            return xp.concat(parts, axis=0) if len(parts) > 1 else parts[0]
         result = np.empty((self.row_count, column_count), dtype=dtype, order=order)
 
         def store_block(rows: slice) -> None:
@@ -311,10 +311,8 @@ class LocalDataset(Dataset):
         return split_rows(self.X, self.target_count + scratch_columns, output_size)
 
     def _select_block(self, select: Callable[[Array], Array]) -> Block:
-        X, y, weight = (
-            a if a is None else select(a) for a in (self.X, self.y, self.weight)
-        )
-        return Block(X, y, weight if weight is None else dense.cast_to_float64(weight))
+        X, y, weight = Block(self.X, self.y, self.weight).map_arrays(select)
+        return Block(X, y, None if weight is None else dense.cast_to_float64(weight))
 
 
 def get_result_dtype(X: Array) -> Any:

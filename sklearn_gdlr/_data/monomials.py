@@ -86,7 +86,8 @@ class Monomials(NamedTuple):
             yield lengths
             if self.kind != "powers":
                 suffix_counts = np.cumsum(lengths[::-1])[::-1]
-                lengths = suffix_counts - lengths * (self.kind == "interactions")
+                can_repeat = self.kind == "all"
+                lengths = suffix_counts if can_repeat else suffix_counts - lengths
 
 
 def expand_dense(X: Array, monomials: Monomials) -> list[Array]:
@@ -119,9 +120,8 @@ def expand_sparse(X: csr_array, monomials: Monomials) -> csr_array:
             group, lambda p: offsets[p - 1][features], "add", bias=0
         )
         for target, source in ((data, products), (indices, columns)):
-            sliding_window_view(target, width, writeable=True)[indptr[rows]] = (
-                np.vstack(source).T
-            )
+            windows = sliding_window_view(target, width, writeable=True)
+            windows[indptr[rows]] = np.vstack(source).T
 
     for index, (group, width) in enumerate(zip(groups, widths.tolist(), strict=True)):
         if width:
@@ -160,7 +160,8 @@ def _extend_terms(
     ends = np.cumsum(lengths)
     if is_device_array(suffixes):  # two gathers launch fewer kernels than a loop
         indices = np.arange(lengths.sum()) + np.repeat(count - ends, lengths)
-        leading = dense.take_rows(features, np.repeat(np.arange(len(lengths)), lengths))
+        feature_indices = np.repeat(np.arange(len(lengths)), lengths)
+        leading = dense.take_rows(features, feature_indices)
         return combine(dense.take_rows(suffixes, indices), leading)
     terms = np.empty((lengths.sum(), suffixes.shape[1]), dtype=suffixes.dtype)
     runs = zip(features, lengths.tolist(), ends.tolist(), strict=True)
@@ -182,6 +183,8 @@ def _compute_column_offsets(monomials: Monomials) -> list[Indices]:
         later_count = lengths.sum() - np.cumsum(lengths)
         if degree == 1:
             offsets.append(kept - later_count + (monomials.has_bias - 1))
+        elif monomials.kind == "powers":
+            offsets.append(np.full_like(later_count, kept))
         else:
-            offsets.append(kept - later_count * (monomials.kind != "powers"))
+            offsets.append(kept - later_count)
     return offsets

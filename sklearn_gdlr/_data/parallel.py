@@ -66,20 +66,24 @@ def limit_blas_threads() -> Iterator[int]:
         with blas.limit(limits=1) as _state.limiter:
             yield budget
     finally:
-        _state.thread_budget = _state.limiter = None
+        _state.thread_budget = None
+        _state.limiter = None
 
 
 def _is_only_active_thread() -> bool:
     """Return whether every other thread is idle, or serves a notebook or the like."""
     if threading.active_count() == 1:
         return True
+    if threading.current_thread() is not threading.main_thread():
+        return False
     frames = sys._current_frames()
     del frames[threading.get_ident()]
-    return threading.current_thread() is threading.main_thread() and all(
-        frame.f_globals.get("__name__", "").partition(".")[0] in _BACKGROUND_PACKAGES
-        for top in frames.values()
-        for frame, _ in walk_stack(top)
+    modules = (
+        frame.f_globals.get("__name__", "")
+        for top_frame in frames.values()
+        for frame, _ in walk_stack(top_frame)
     )
+    return all(name.partition(".")[0] in _BACKGROUND_PACKAGES for name in modules)
 
 
 @cache
@@ -91,7 +95,8 @@ def _select_per_thread_blas() -> ThreadpoolController:
 def _restore_limit_after_fork() -> None:
     if _state.limiter:
         _state.limiter.restore_original_limits()
-    _state.thread_budget = _state.limiter = None
+    _state.thread_budget = None
+    _state.limiter = None
 
 
 if hasattr(os, "register_at_fork"):
@@ -119,17 +124,19 @@ def reduce_in_threads[Item, Result](
             errors.append(error)
 
     with limit_blas_threads() as budget:
-        count = min(budget, len(items))
-        local, *others = pairwise(len(items) * i // count for i in range(count + 1))
+        thread_count = min(budget, len(items))
+        boundaries = [len(items) * i // thread_count for i in range(thread_count + 1)]
+        own_range, *other_ranges = pairwise(boundaries)
         threads = []
         try:
             # Threads cannot start in Pyodide, or during interpreter shutdown.
             with suppress(RuntimeError):
-                for bounds in others:
+                for bounds in other_ranges:
                     thread = threading.Thread(target=process_range, args=bounds)
                     thread.start()
                     threads.append(thread)
-            for bounds in [local, *others[len(threads) :]]:
+            unassigned_ranges = other_ranges[len(threads) :]
+            for bounds in [own_range, *unassigned_ranges]:
                 process_range(*bounds)
             for thread in threads:
                 thread.join()

@@ -25,7 +25,7 @@ def unstack_model(models: Floats, *, is_target_1d: bool) -> tuple[Floats, Floats
     if is_target_1d:
         coef = coef[..., 0, :]
         intercept = intercept[..., 0]
-    return coef.copy(), intercept.copy()[()]
+    return coef.copy(), intercept.copy()[()]  # [()] makes a 0-D array a scalar
 
 
 def predict_rows(dataset: Dataset, model: Floats) -> Array:

@@ -49,10 +49,10 @@ def map_values(X: csr_array, function: Callable[[Array], Array]) -> csr_array:
 
 def slice_rows(X: csr_array, rows: slice) -> csr_array:
     indptr = X.indptr[rows.start : rows.stop + 1]
+    entries = slice(indptr[0], indptr[-1])
     # SciPy copies a small view of a large array, unless a memoryview hides the base.
-    data, indices = (
-        np.asarray(array[indptr[0] : indptr[-1]].data) for array in (X.data, X.indices)
-    )
+    data = np.asarray(X.data[entries].data)
+    indices = np.asarray(X.indices[entries].data)
     shape = (len(indptr) - 1, X.shape[1])
     return csr_array((data, indices, indptr - indptr[0]), shape=shape)
 
@@ -141,7 +141,8 @@ def _sum_entry_pairs(X: csr_array) -> Floats:
     d = X.shape[1]
     lengths = np.diff(X.indptr)
     total = np.zeros(d * d)
-    for length in np.flatnonzero(np.bincount(lengths[lengths > 1])).tolist():
+    rows_per_length = np.bincount(lengths[lengths > 1])
+    for length in np.flatnonzero(rows_per_length).tolist():
         starts = X.indptr[:-1][lengths == length]
         batch_count = len(starts) * length // _PAIRWISE_BATCH_SIZE + 1
         for batch in np.array_split(starts, batch_count):

@@ -62,7 +62,8 @@ class BlockTransform(NamedTuple):
 
 def choose_unit(magnitude: Floats) -> Floats:
     """Return 1, which costs no work, unless squares could overflow or underflow."""
-    is_extreme = np.abs(np.frexp(magnitude)[1]) > _MAX_SAFE_EXPONENT
+    _, exponent = np.frexp(magnitude)
+    is_extreme = np.abs(exponent) > _MAX_SAFE_EXPONENT
     return np.where(is_extreme, round_to_power_of_two(magnitude), 1.0)
 
 

@@ -19,4 +19,3 @@ def test_products_are_exact_for_each_kernel(monkeypatch, is_tiled, order, m, d):
     assert_array_equal(dense.multiply_left(X.T[:2].copy(), X), expected[:2])
     assert_array_equal(dense.compute_squared_column_norms(X), expected.diagonal())
     assert_array_equal(dense.compute_column_ranges(X), [X.min(axis=0), X.max(axis=0)])
-

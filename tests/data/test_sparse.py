@@ -8,25 +8,26 @@ from scipy.sparse import csr_array
 from sklearn_gdlr._data.sparse import compute_gram
 
 
-def generate_noncanonical_csr(seed, m, d, longest):
+def generate_noncanonical_csr(seed, m, d, max_row_length):
     """Rows of any length, unsorted and with duplicates. Their sums are exact."""
     rng = np.random.default_rng(seed)
-    indptr = np.append(0, rng.integers(0, longest + 1, m).cumsum())
+    indptr = np.append(0, rng.integers(0, max_row_length + 1, m).cumsum())
     values = rng.integers(-9, 10, indptr[-1]).astype(float)
     return csr_array((values, rng.integers(0, d, indptr[-1]), indptr), (m, d))
 
 
 @given(st.integers(0, 10**6), st.integers(1, 60), st.sampled_from([0, 1, 3, 20, 100]))
 @pytest.mark.parametrize("d", [1, 30, 1000])
-def test_gram_equals_the_dense_product(d, seed, m, longest):
-    X = generate_noncanonical_csr(seed, m, d, longest)
-    indices, dense = X.indices.copy(), X.toarray()
+def test_gram_equals_the_dense_product(d, seed, m, max_row_length):
+    X = generate_noncanonical_csr(seed, m, d, max_row_length)
+    indices = X.indices.copy()
+    dense = X.toarray()
     assert_array_equal(compute_gram(X), dense.T @ dense)
     assert_array_equal(compute_gram(X.T), dense @ dense.T)
     assert_array_equal(X.indices, indices)
 
 
-def test_gram_of_more_pairs_than_are_held_at_once():
-    X = generate_noncanonical_csr(0, 60_000, 200, longest=16)
+def test_gram_is_exact_across_pairwise_batches():
+    X = generate_noncanonical_csr(0, 60_000, 200, max_row_length=16)
     dense = X.toarray()
     assert_array_equal(compute_gram(X), dense.T @ dense)

@@ -60,8 +60,8 @@ def convert_to_numbers(data: Any, name: str, *, min_row_count: int = 1) -> Array
         data = np.ma.filled(_convert_array(data, name).astype(np.float64), np.nan)
     if not (issparse(data) or is_device_array(data)):
         data = _convert_array(np.asarray(data), name)
-        is_valid = data.size and data.ndim in ((2,) if name == "X" else (1, 2))
-        if is_valid and data.dtype.kind in "biuf":
+        allowed_ndims = (2,) if name == "X" else (1, 2)
+        if data.size and data.ndim in allowed_ndims and data.dtype.kind in "biuf":
             return data  # check_array would take as long as a small fit
     if issparse(data) and name == "X" and data.ndim == 2:
         dtype = np.float64 if data.dtype == np.longdouble else None
@@ -82,9 +82,8 @@ def find_float32_columns(data: Any) -> Mask | bool:
     if isinstance(data, nw.DataFrame):
         if data.implementation.is_pandas():
             return np.array(list(map(_is_narrow_float, data.to_native().dtypes)))
-        return np.array(
-            [t.is_float() and t != nw.Float64 for t in data.schema.values()]
-        )
+        dtypes = data.schema.values()
+        return np.array([dtype.is_float() and dtype != nw.Float64 for dtype in dtypes])
     if is_device_array(data):
         xp = get_namespace(data)
         return xp.isdtype(data.dtype, "real floating") and data.dtype != xp.float64

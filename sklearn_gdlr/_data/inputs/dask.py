@@ -7,6 +7,7 @@ from collections.abc import Callable
 from copy import deepcopy
 from functools import partial, reduce
 from itertools import batched
+from math import prod
 from numbers import Real
 from typing import Any
 
@@ -83,7 +84,7 @@ class DaskDataset(Dataset):
         load_partition: LoadPartition,
     ) -> None:
         X = _convert_to_array(X)
-        y = y if y is None else _convert_to_array(y)
+        y = None if y is None else _convert_to_array(y)
         if X.ndim != 2:
             raise ValueError(
                 f"Expected a 2D array, got {X.ndim}D instead. "
@@ -92,18 +93,22 @@ class DaskDataset(Dataset):
         self.feature_count = X.shape[1]
         self.is_weighted = weight is not None
         self.is_target_1d = y is not None and y.ndim == 1
-        self.target_count = 0 if y is None else 1 if y.ndim == 1 else y.shape[1]
+        self.target_count = 0 if y is None else prod(y.shape[1:2])
         self._load_partition = load_partition
         if isinstance(weight, float):
             self._load_partition = partial(load_partition, sample_weight=weight)
             weight = None
-        self._arrays: list[Array] = [X] if y is None and weight is None else [X, y]
-        self._arrays += [] if weight is None else [_convert_to_array(weight)]
+        self._arrays: list[Array] = [X]
+        if weight is not None:
+            self._arrays += [y, _convert_to_array(weight)]
+        elif y is not None:
+            self._arrays.append(y)
         # Counting rows costs a pass. Equally many partitions of unknown size usually
         # come from one table and match, which the workers verify.
         given = [array for array in self._arrays if array is not None]
         has_sizes = not any(np.isnan(array.shape[0]) for array in given)
-        if has_sizes or len({array.numblocks[0] for array in given}) > 1:
+        partition_counts = {array.numblocks[0] for array in given}
+        if has_sizes or len(partition_counts) > 1:
             self._align_partitions()
 
     def reduce_partitions[Result](
@@ -130,7 +135,8 @@ class DaskDataset(Dataset):
         empty = np.empty((0, column_count), dtype=dtype)
         operands = [X, "ij"]
         for array in others:
-            operands += [array, None if array is None else "il"[: array.ndim]]
+            axis_labels = None if array is None else "il"[: array.ndim]
+            operands += [array, axis_labels]
         return da.blockwise(
             partial(_apply_function, function, self._load_partition, empty),
             "ik",
@@ -219,15 +225,14 @@ def _convert_frame(frame: Any) -> Array:
     dtype = np.float32 if all(dtype == np.float32 for dtype in dtypes) else np.float64
     parts = frame.astype(dtype).to_delayed(optimize_graph=False)
     name = f"values-{dask.base.tokenize(parts[0].key)}"
-    width = frame._meta.shape[1:]
+    column_chunks = [(width,) for width in frame._meta.shape[1:]]  # none for a series
     tasks: Any = {
         (name, i, 0)[: frame.ndim + 1]: (np.asarray, part.key)
         for i, part in enumerate(parts)
     }
     graph = dask.highlevelgraph.HighLevelGraph.from_collections(name, tasks, parts[:1])
-    return dask.array.Array(
-        graph, name, ((np.nan,) * len(parts), *zip(width)), dtype=dtype
-    )
+    row_chunks = (np.nan,) * len(parts)
+    return dask.array.Array(graph, name, (row_chunks, *column_chunks), dtype=dtype)
 
 
 def _compute_sizes(array: Array) -> Array:

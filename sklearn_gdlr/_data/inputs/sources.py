@@ -137,8 +137,10 @@ def _check_weights(weight: Array) -> None:
             f"sample_weight must be 1D, one weight for each row. Got {weight.ndim}D."
         )
     xp = get_namespace(weight)
-    can_be_negative = weight.shape[0] and weight.dtype != xp.bool
-    if can_be_negative and (smallest := float(xp.min(weight))) < 0:
+    if not weight.shape[0] or weight.dtype == xp.bool:
+        return
+    smallest = float(xp.min(weight))
+    if smallest < 0:
         raise ValueError(
             f"Negative values in sample_weight, such as {smallest:g}, are not allowed. "
             "Use a weight of 0 to exclude a row."
