@@ -13,7 +13,8 @@ def add_exactly(a: Array, b: Array) -> tuple[Array, Array]:
     """Return a + b and its rounding error (Knuth's TwoSum)."""
     total = a + b
     b_rounded = total - a
-    return total, (a - (total - b_rounded)) + (b - b_rounded)
+    a_rounded = total - b_rounded
+    return total, (a - a_rounded) + (b - b_rounded)
 
 
 def split_mantissa(values: Array, bound: Array, bit_count: int) -> tuple[Array, Array]:

@@ -49,6 +49,7 @@ def factor_qr(
     different sizes (Cox and Higham, 1998).
     """
     features = matrix[:, :feature_count]
+    # Most columns have a nonzero in the first rows, which saves reading the others.
     is_used = features[:8].any(axis=0)
     if not is_used.all():
         is_used[~is_used] = features[:, ~is_used].any(axis=0)
@@ -77,9 +78,7 @@ def factor_columns(matrix: Floats, feature_count: int, columns: Indices) -> RFac
         norms = compute_column_norms(matrix[:, feature_count:])
         features, targets = np.hsplit(matrix[:0], [feature_count])
         return RFactor(features, targets, columns[:0], norms)
-    is_other = np.ones(matrix.shape[1], dtype=bool)
-    is_other[columns] = False
-    (others,) = is_other.nonzero()
+    others = np.delete(np.arange(matrix.shape[1]), columns)
     # Unlike scipy.linalg.qr, these routines release the GIL.
     packed, tau, _ = _call_lapack(
         "dgeqrf", matrix.T[columns].T, _QR_BLOCK_SIZE * len(columns), overwrite_a=True

@@ -61,7 +61,7 @@ def build_projector(
     `norm` holds the column norms of the factor.
     """
     pivots = decision.factor.pivots
-    rank = len(decision.factor.pivots)
+    rank = len(pivots)
     standardized = divide_or_zero(decision.factor.features, norm)
     scale = np.where(norm > 0, norm, 1.0)[:, None] * unit
     dropped = divide_or_zero(decision.dropped_norm, norm)
@@ -107,7 +107,8 @@ def _express_in_pivots(
     """
     weights = solve_upper(upper, dependent)
     noise = _ROUND_OFF * np.hypot(1.0, compute_column_norms(weights)) + dropped_norm
-    is_round_off = np.abs(weights) <= compute_column_norms(inverse.T)[:, None] * noise
+    amplification = compute_column_norms(inverse.T)[:, None]
+    is_round_off = np.abs(weights) <= amplification * noise
     cleaned = np.where(is_round_off, 0.0, weights)
     is_accurate = compute_column_norms(upper @ cleaned - dependent) <= 2 * noise
     return np.where(is_accurate, cleaned, weights)

@@ -42,6 +42,7 @@ class PivotedCholesky:
 
     def __init__(self, covariance: Covariance) -> None:
         d = covariance.matrix.shape[0]
+        self._feature_count = d
         self._transform = covariance.transform
         self._mean = covariance.mean.copy()
         self._std = np.sqrt(covariance.variance)
@@ -79,13 +80,14 @@ class PivotedCholesky:
     def get_factor(self) -> tuple[Floats, Floats, RFactor]:
         """Return the mean, its rounding error and the factor, in the user's units."""
         shift, unit = self._transform
-        d = len(unit) - len(self._residual_square)
+        d = self._feature_count
         scale = self._std * unit
         rows = self._rows * scale
         residual_norm = np.sqrt(np.maximum(self._residual_square, 0.0)) * scale[d:]
         pivots = np.concatenate([self.basis, self.remaining])[: len(rows)]
         factor = RFactor(rows[:, :d], rows[:, d:], pivots, residual_norm)
-        return *add_exactly(shift, self._mean * unit), factor
+        mean, mean_error = add_exactly(shift, self._mean * unit)
+        return mean, mean_error, factor
 
     def _correct_targets(self, dataset: LocalDataset) -> None:
         columns = np.arange(dataset.feature_count, len(self._std))
@@ -125,8 +127,8 @@ class PivotedCholesky:
             rows[:, :count] *= is_independent[:count]
             trailing = factor_qr(rows, count)
             # Otherwise that component must be negligible, or the pass is repeated.
-            limit = 1e-3 * np.abs(trailing.features[:, trailing.pivots].diagonal())
-            limit = np.maximum(limit, noise[trailing.pivots])
+            diagonal = trailing.features[:, trailing.pivots].diagonal()
+            limit = np.maximum(1e-3 * np.abs(diagonal), noise[trailing.pivots])
             if (along_basis[trailing.pivots] <= limit).all():
                 break
 
@@ -140,7 +142,7 @@ class PivotedCholesky:
 
     def _regress_on_basis(self, columns: Array) -> tuple[Floats, Floats]:
         """Return `theta` for `_compute_residuals`, and each residual's round-off."""
-        d = len(self._std) - len(self._residual_square)
+        d = self._feature_count
         weights = solve_upper(self._upper, self._rows[:, columns])
         theta = np.zeros((d + 1, len(columns)))
         scale = self._scale
@@ -169,7 +171,6 @@ def _compute_residuals(block: Block, theta: Array) -> Array:
     residuals = multiply_design(block.X, theta)
     y = block.y
     count = residuals.shape[1] - y.shape[1]
-
     parts = [residuals[:, :count], residuals[:, count:] + y]
     return get_namespace(y).concat(parts, axis=1)
 
@@ -183,4 +184,5 @@ def _factor_residuals(
     products = move_to_host(multiply_transpose(block.X, weighted))
     weight = None if block.weight is None else move_to_host(block.weight)[:, 0]
     rows = np.array(move_to_host(residuals), order="F")
-    return products, factor_rows(rows, theta.shape[1] - block.y.shape[1], weight)
+    feature_count = theta.shape[1] - block.y.shape[1]
+    return products, factor_rows(rows, feature_count, weight)

@@ -29,9 +29,8 @@ def compute_local_statistics(dataset: LocalDataset) -> SufficientStatistics:
     statistics = _factor_partition(dataset)._replace(is_float32=dataset.is_float32)
     if not dataset.is_weighted:
         return statistics
-    return statistics._replace(
-        unweighted=remove_weights(dataset, statistics.get_unweighted())
-    )
+    unweighted = remove_weights(dataset, statistics.get_unweighted())
+    return statistics._replace(unweighted=unweighted)
 
 
 def remove_weights(dataset: Dataset, moments: Moments) -> Moments:

@@ -27,9 +27,10 @@ class Covariance(NamedTuple):
 
     def compute_moments(self, total_weight: float) -> Moments:
         """Return the means and standard deviations in the user's units."""
-        transform, mean, variance, _ = self
-        weight = np.full(len(mean), total_weight)
-        return Moments.from_transformed(weight, mean, variance, transform)
+        weight = np.full(len(self.mean), total_weight)
+        return Moments.from_transformed(
+            weight, self.mean, self.variance, self.transform
+        )
 
 
 def compute_covariance(dataset: LocalDataset, sample: Sample) -> Covariance:
@@ -72,7 +73,8 @@ def _sum_products(
     moments /= divisor
     matrix -= moments[:d, None] * moments[: matrix.shape[1]]
     mean, square = move_to_host(moments).reshape(2, -1)
-    return Covariance(transform, mean, np.maximum(square - mean * mean, 0.0), matrix)
+    variance = np.maximum(square - mean * mean, 0.0)
+    return Covariance(transform, mean, variance, matrix)
 
 
 def _sum_block_products(block: Block, total_weight: float, dtype: str) -> Sums:
@@ -88,9 +90,11 @@ def _sum_block_products(block: Block, total_weight: float, dtype: str) -> Sums:
         others = others * root.T
     targets = others[:-1, :]
     X = _cast_array(X, dtype)
+    gram = operations.compute_gram(X)
+    cross = operations.multiply_left(_cast_array(others, dtype), X)
     return (
-        _cast_array(operations.compute_gram(X), "float64"),
-        _cast_array(operations.multiply_left(_cast_array(others, dtype), X), "float64"),
+        _cast_array(gram, "float64"),
+        _cast_array(cross, "float64"),
         xp.vecdot(targets, targets),
         targets @ others[-1, :],
     )

@@ -55,13 +55,11 @@ def _compute_segment(dataset: LocalDataset, half_life: float) -> Segment:
 
 
 def _merge_segments(first: Segment, second: Segment, half_life: float) -> Segment:
-    (earlier, earlier_count) = first
-    (later, later_count) = second
+    earlier, earlier_count = first
+    later, later_count = second
     if earlier.weight:
-        factor = max(
-            2.0 ** (-later_count / half_life),
-            min(_MIN_TOTAL_WEIGHT / earlier.weight, 1),
-        )
+        min_factor = min(_MIN_TOTAL_WEIGHT / earlier.weight, 1)
+        factor = max(2.0 ** (-later_count / half_life), min_factor)
         weights = earlier.weights.scale_weights(factor)._replace(is_weighted=True)
         earlier = earlier._replace(weights=weights)
     return earlier.merge_statistics(later), earlier_count + later_count

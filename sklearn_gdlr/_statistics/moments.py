@@ -13,7 +13,11 @@ from sklearn_gdlr._linalg.array_api import Array, Floats, Indices, Mask, get_nam
 from sklearn_gdlr._linalg.double_double import add_exactly
 from sklearn_gdlr._linalg.rounding import ROUNDING_ULPS
 from sklearn_gdlr._linalg.vectors import EPSILON, FLOAT32_EPSILON, divide_or_zero
-from sklearn_gdlr._statistics.sample import Sample, are_sums_accurate
+from sklearn_gdlr._statistics.sample import (
+    Sample,
+    are_sums_accurate,
+    is_nearly_centered,
+)
 from sklearn_gdlr.exceptions import EmptyDatasetError
 
 type Ranges = tuple[Floats, Floats]
@@ -44,7 +48,7 @@ class Moments(NamedTuple):
         ranges: Ranges | None = None,
     ) -> Moments:
         """Convert the mean and variance of transformed columns to the user's units."""
-        (shift, unit) = transform
+        shift, unit = transform
         infinity = np.full(len(mean), np.inf)
         mean, mean_error = add_exactly(shift, mean * unit)
         low, high = ranges or (-infinity, infinity)
@@ -53,11 +57,9 @@ class Moments(NamedTuple):
     @classmethod
     def from_columns(cls, columns: Any, weight: float) -> Moments:
         """Take the means and standard deviations of other statistics."""
-        ones = np.ones(len(columns.mean))
-        mean = columns.mean
-        mean_error = columns.mean_error
-        std = columns.std
-        return cls(weight * ones, mean, mean_error, std, -np.inf * ones, np.inf * ones)
+        weights = np.full(len(columns.mean), weight, dtype=np.float64)
+        high = np.full_like(weights, np.inf)
+        return cls(weights, columns.mean, columns.mean_error, columns.std, -high, high)
 
     def merge_moments(self, other: Moments) -> Moments:
         """Return the moments of both sets of rows together."""
@@ -77,12 +79,14 @@ class Moments(NamedTuple):
         ends = np.array([self.low, self.high])
         singles = ends.astype(np.float32)
         # An integer or a short binary fraction fits float32 without being rounded.
-        uses_last_bits = (singles.view(np.uint32) % ROUNDING_ULPS > 0) & (ends % 1 > 0)
+        last_bits = singles.view(np.uint32) % ROUNDING_ULPS
+        uses_last_bits = (last_bits > 0) & (ends % 1 > 0)
         is_float32 = (singles == ends).all(axis=0) & uses_last_bits.any(axis=0)
         epsilon = np.where(is_float32, FLOAT32_EPSILON, EPSILON)
         magnitude = np.maximum(-self.low, self.high)
         is_rounding = self.high - self.low <= ROUNDING_ULPS * epsilon * magnitude
-        return (self.std == 0) | is_rounding & np.isfinite(magnitude)
+        is_rounding &= np.isfinite(magnitude)
+        return (self.std == 0) | is_rounding
 
 
 class HasMean(Protocol):
@@ -116,14 +120,11 @@ def pool_means(a: HasMean, b: HasMean) -> PooledMean:
     difference = (b.mean - a.mean) + (b.mean_error - a.mean_error)
     # Updating the heavier mean is the smaller change, and so the more accurate.
     is_a_heavier = fraction_a >= fraction_b
-    mean, mean_error = add_exactly(
-        np.where(is_a_heavier, a.mean, b.mean),
-        np.where(
-            is_a_heavier,
-            a.mean_error + fraction_b * difference,
-            b.mean_error - fraction_a * difference,
-        ),
-    )
+    heavier_mean = np.where(is_a_heavier, a.mean, b.mean)
+    update_of_a = a.mean_error + fraction_b * difference
+    update_of_b = b.mean_error - fraction_a * difference
+    update = np.where(is_a_heavier, update_of_a, update_of_b)
+    mean, mean_error = add_exactly(heavier_mean, update)
     first = np.sqrt(fraction_a)
     second = np.sqrt(fraction_b)
     return PooledMean(mean, mean_error, first, second, first * second * difference)
@@ -144,7 +145,9 @@ def compute_moments(
     dataset: Dataset, *, allow_nan: bool = False, with_ranges: bool = False
 ) -> Moments:
     """Return the moments of [X | y]. Without `with_ranges`, ranges may be infinite."""
-    compute = partial(_compute_local_moments, allow_nan, with_ranges)
+    compute = partial(
+        _compute_local_moments, allow_nan=allow_nan, with_ranges=with_ranges
+    )
     return dataset.reduce_partitions(compute, Moments.merge_moments)
 
 
@@ -178,7 +181,8 @@ def confirm_constant_columns(
             if mask.any()
         )
 
-    return columns & (int(dataset.reduce_blocks(count_differences, operator.add)) == 0)
+    difference_count = int(dataset.reduce_blocks(count_differences, operator.add))
+    return columns & (difference_count == 0)
 
 
 def _count_differences(X: Array, columns: Indices, shift: Floats) -> Array:
@@ -189,7 +193,7 @@ def _count_differences(X: Array, columns: Indices, shift: Floats) -> Array:
 
 
 def _compute_local_moments(
-    allow_nan: bool, with_ranges: bool, dataset: LocalDataset
+    dataset: LocalDataset, *, allow_nan: bool, with_ranges: bool
 ) -> Moments:
     """Sum about an estimated shift. If that is inaccurate, sum about the mean."""
     transform, _ = Sample(dataset).estimate_transform()
@@ -200,10 +204,12 @@ def _compute_local_moments(
         needs_range = variance < (_NEAR_CONSTANT_RATIO * transform.shift) ** 2
         if are_sums_accurate(mean, np.where(needs_range, 0, variance), is_constant):
             low = np.where(is_constant, transform.shift, -np.inf)
-            ranges = low, np.where(is_constant, low, np.inf)
+            high = np.where(is_constant, transform.shift, np.inf)
+            ranges = low, high
             return Moments.from_transformed(weight, mean, variance, transform, ranges)
 
-    low, high = ranges = compute_ranges(dataset, allow_nan=allow_nan)
+    ranges = compute_ranges(dataset, allow_nan=allow_nan)
+    low, high = ranges
     has_values = low <= high
     if not has_values.any():
         zero = np.zeros(len(low))
@@ -215,7 +221,7 @@ def _compute_local_moments(
         shift = np.where(has_values, np.clip(shift, low, high), 0)
         transform = ColumnTransform(shift, unit)
         weight, mean, variance = _average_columns(dataset, transform, allow_nan)
-        if (mean * mean <= 8 * variance).all():
+        if is_nearly_centered(mean, variance).all():
             break
         mean_estimate = (shift / unit + mean) * unit
         shift = choose_shift(mean_estimate, np.sqrt(variance) * unit, threshold=1)
@@ -268,15 +274,14 @@ def _sum_columns(block: Block, total_weight: float, skip_nan: bool) -> Sums:
 
 
 def _compute_block_ranges(block: Block, allow_nan: bool) -> Ranges:
-    for name, part in zip("Xy", block, strict=False):
-        if part is not None:
-            check_finite(part, name, allow_nan=allow_nan)
-    ranges = [
-        get_operations(part).compute_column_ranges(part)
-        if part.shape[0]
-        else (np.full(part.shape[1], np.inf), np.full(part.shape[1], -np.inf))
-        for part in block.drop_zero_weight_rows()[:2]
-        if part is not None
-    ]
-    low, high = map(np.concatenate, zip(*ranges, strict=True))
-    return low, high
+    check_finite(block.X, "X", allow_nan=allow_nan)
+    if block.y is not None:
+        check_finite(block.y, "y", allow_nan=allow_nan)
+    X, y, _ = block.drop_zero_weight_rows()
+    parts = [X] if y is None else [X, y]
+    if not X.shape[0]:
+        infinity = np.full(sum(part.shape[1] for part in parts), np.inf)
+        return infinity, -infinity
+    ranges = [get_operations(part).compute_column_ranges(part) for part in parts]
+    lows, highs = zip(*ranges, strict=True)
+    return np.concatenate(lows), np.concatenate(highs)

@@ -23,7 +23,8 @@ def factor_dataset(dataset: LocalDataset) -> SufficientStatistics:
 
 
 def _factor_block(block: Block) -> SufficientStatistics:
-    X, y, weight = kept = block.drop_zero_weight_rows()
+    kept = block.drop_zero_weight_rows()
+    X, y, weight = kept
     d = X.shape[1]
     rows = np.empty((X.shape[0], d + y.shape[1]), order="F")
     rows[:, :d] = move_to_host(get_operations(X).convert_to_dense(X))
@@ -31,7 +32,8 @@ def _factor_block(block: Block) -> SufficientStatistics:
     if kept is not block or not np.isfinite(rows).all():
         check_finite(block.X, "X")
         check_finite(block.y, "y")
-    return factor_rows(rows, d, None if weight is None else move_to_host(weight)[:, 0])
+    host_weight = None if weight is None else move_to_host(weight)[:, 0]
+    return factor_rows(rows, d, host_weight)
 
 
 def factor_rows(
@@ -41,9 +43,8 @@ def factor_rows(
     weights = RowWeights.from_array(weight, len(rows), feature_count + 1)
     if not weights.total:
         zero = np.zeros(rows.shape[1])
-        return SufficientStatistics(
-            weights, zero, zero, factor_qr(rows[:0], feature_count)
-        )
+        empty_factor = factor_qr(rows[:0], feature_count)
+        return SufficientStatistics(weights, zero, zero, empty_factor)
     if weight is None:
         heaviest = 0
         fraction = np.full(len(rows), 1 / len(rows))
@@ -62,4 +63,5 @@ def factor_rows(
     rows *= root
     rows[heaviest] = rows[0]
     factor = weights.factor_rows(rows[1:], feature_count)
-    return SufficientStatistics(weights, *add_exactly(shift, offset), factor)
+    mean, mean_error = add_exactly(shift, offset)
+    return SufficientStatistics(weights, mean, mean_error, factor)

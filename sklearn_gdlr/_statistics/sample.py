@@ -6,9 +6,7 @@ from sklearn_gdlr._data.block import get_operations
 from sklearn_gdlr._data.dataset import LocalDataset
 from sklearn_gdlr._data.transform import ColumnTransform
 from sklearn_gdlr._linalg.array_api import Array, Floats, Mask, move_to_host
-from sklearn_gdlr._linalg.vectors import (
-    compute_column_norms,
-)
+from sklearn_gdlr._linalg.vectors import compute_column_norms
 
 _SAMPLE_SIZE = 31
 _MAX_TESTED_COLUMNS = 24
@@ -19,7 +17,7 @@ class Sample:
     """Evenly spaced rows of [X | y], on the host."""
 
     def __init__(self, dataset: LocalDataset) -> None:
-        stride = dataset.row_count // _SAMPLE_SIZE | 1
+        stride = dataset.row_count // _SAMPLE_SIZE | 1  # odd, and at least 1
         X, y, _ = dataset.take_block(np.arange(0, dataset.row_count, stride))
         self._is_sparse = dataset.is_sparse
         self._feature_count = dataset.feature_count
@@ -39,7 +37,8 @@ class Sample:
         if self._is_sparse or self._feature_count > _MAX_TESTED_COLUMNS:
             return False
         centered = self._X - self._X[0]
-        if not np.isfinite(norms := compute_column_norms(centered)).all():
+        norms = compute_column_norms(centered)
+        if not np.isfinite(norms).all():
             return False
         values = np.linalg.svdvals(centered[:, norms > 0] / norms[norms > 0])
         low, high = _NEARLY_ZERO_RANGE  # below it, rare values coincide by chance
@@ -63,7 +62,13 @@ def _estimate_shift(values: Floats, *, shift_all: bool) -> tuple[Floats, Mask]:
     span = ordered[-1] - ordered[0]
     median = np.where(np.isfinite(median), median, 0.0)
     needs_shift = ~(3 * np.abs(median) <= span)
-    return median * (needs_shift.any() if shift_all else needs_shift), span != 0
+    is_shifted = needs_shift.any() if shift_all else needs_shift
+    return median * is_shifted, span != 0
+
+
+def is_nearly_centered(mean: Floats, variance: Floats) -> Mask:
+    """Return the columns whose variance loses at most one digit to cancellation."""
+    return mean * mean <= 8 * variance
 
 
 def are_sums_accurate(
@@ -72,4 +77,5 @@ def are_sums_accurate(
     """Return whether the sums are free of NaN, cancellation and range errors."""
     smallest = float(np.finfo(dtype).tiny) ** 0.4
     is_in_range = (smallest < variance) & (variance < 1 / smallest)
-    return bool((is_in_range & (mean * mean <= 8 * variance) | is_constant).all())
+    is_accurate = is_in_range & is_nearly_centered(mean, variance)
+    return bool((is_accurate | is_constant).all())

@@ -26,22 +26,28 @@ class RowWeights(NamedTuple):
     def from_array(cls, weight: Array | None, row_count: int, size: int) -> RowWeights:
         """Describe `weight`, keeping the `size` largest values."""
         if weight is None:
-            total = float(row_count)
-            kept = min(size, row_count)
-            return cls(total, row_count, row_count, np.ones(kept), total - kept, False)
+            largest_count = min(size, row_count)
+            return cls(
+                total=float(row_count),
+                row_count=row_count,
+                effective_row_count=row_count,
+                largest=np.ones(largest_count),
+                remaining_weight=float(row_count - largest_count),
+                is_weighted=False,
+            )
         xp = get_namespace(weight)
         weight = xp.astype(xp.reshape(weight, (-1,)), xp.float64, copy=False)
         total = float(xp.sum(weight))
         if not total:
-            return cls(0.0, 0, 0.0, np.empty(0), 0.0, True)
+            return cls(0.0, 0, 0.0, np.empty(0), 0.0, is_weighted=True)
         count = int(xp.count_nonzero(weight))
         fraction = weight / total
         first = row_count - min(size, count)
         ordered = np.partition(weight, first) if xp is np else xp.sort(weight)
         largest = np.sort(move_to_host(ordered[first:]))[::-1]
         effective_count = 1 / float(fraction @ fraction)
-        rest = xp.sum(ordered[:first])
-        return cls(total, count, effective_count, largest, float(rest), True)
+        remaining = float(xp.sum(ordered[:first]))
+        return cls(total, count, effective_count, largest, remaining, is_weighted=True)
 
     def merge_weights(self, other: RowWeights, size: int) -> RowWeights:
         """Describe the rows of both."""
@@ -53,16 +59,16 @@ class RowWeights(NamedTuple):
             (part.total / total) ** 2 / part.effective_row_count
             for part in (self, other)
         )
+        displaced_weight = float(largest[size:].sum())
+        remaining = self.remaining_weight + other.remaining_weight + displaced_weight
         return RowWeights(
-            total,
-            self.row_count + other.row_count,
-            1 / concentration,
-            largest[:size],
-            self.remaining_weight
-            + other.remaining_weight
-            + float(largest[size:].sum()),
-            self.is_weighted or other.is_weighted,
-            self.is_count_known and other.is_count_known,
+            total=total,
+            row_count=self.row_count + other.row_count,
+            effective_row_count=1 / concentration,
+            largest=largest[:size],
+            remaining_weight=remaining,
+            is_weighted=self.is_weighted or other.is_weighted,
+            is_count_known=self.is_count_known and other.is_count_known,
         )
 
     def scale_weights(self, factor: float) -> RowWeights:
