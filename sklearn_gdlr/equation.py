@@ -3,52 +3,38 @@
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, fields, replace
-from functools import partial
-from itertools import groupby
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from scipy.sparse import csr_array, hstack, issparse
 from sklearn.base import OneToOneFeatureMixin, is_regressor
 from sklearn.linear_model import GammaRegressor, PoissonRegressor, TweedieRegressor
-from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
-from sklearn_gdlr._data.block import check_finite, get_operations
-from sklearn_gdlr._data.dataset import Dataset, LocalDataset
-from sklearn_gdlr._data.inputs.validation import (
-    check_same_labels,
-    get_column_labels,
-    validate_input,
-)
+from sklearn_gdlr._data.inputs.validation import check_same_labels, get_column_labels
 from sklearn_gdlr._data.prediction import stack_model, unstack_model
-from sklearn_gdlr._linalg.array_api import Array, Floats, Indices, move_to_host
-from sklearn_gdlr._symbolic.expansion import Expansion, expand_model
-from sklearn_gdlr._symbolic.mutation import copy_input
+from sklearn_gdlr._linalg.array_api import Array, Floats
+from sklearn_gdlr._symbolic.evaluation import evaluate_terms
+from sklearn_gdlr._symbolic.expansion import expand_model
 from sklearn_gdlr._symbolic.pickle_policy import check_picklable
 from sklearn_gdlr._symbolic.pipelines import split_model, transform_target
+from sklearn_gdlr._symbolic.precision import estimate_precision
 from sklearn_gdlr._symbolic.text import (
     escape_latex,
     format_latex_number,
     format_latex_term,
     format_sum,
     format_term,
-    quote_name,
 )
 from sklearn_gdlr._symbolic.tracing import (
     Term,
-    TransformerChain,
     Variable,
     describe_step,
+    list_raw_variables,
 )
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_ROUND_OFF = 1e-12  # relative to the magnitudes that make up a coefficient
-_MIN_DIGITS = 6
-_MAX_DIGITS = 17
-_LINEAR_DIGITS = 12  # of a linear equation whose data is unknown
 _MAX_LATEX_TERMS = 200
 
 
@@ -108,24 +94,14 @@ class Equation:
             The value of the equation, after the inverse of any transform of y.
         """
         self._check_columns(X)
-        variables = self._get_variables()
-        used = sorted({j for term in self.factors for j in term})
-        if any(variables[j].chain for j in used) or len(used) < len(self.feature_names):
-            dataset = _compute_variables(X, [variables[j] for j in used])
-            positions = used
-        else:
-            dataset = validate_input(X)
-            positions = list(range(len(self.feature_names)))
-        by_degree = (list(terms) for _, terms in groupby(self.factors, len))
-        function = partial(
-            _evaluate_partition,
-            offset=np.array([variables[j].offset for j in positions]),
-            scale=np.array([variables[j].scale for j in positions]),
-            groups=[np.searchsorted(positions, terms) for terms in by_degree],
-            model=stack_model(self.coef, self.intercept),
+        model = stack_model(self.coef, self.intercept)
+        result = evaluate_terms(
+            X,
+            self._get_variables(),
+            self.factors,
+            model,
+            column_count=len(self.feature_names),
         )
-        with np.errstate(all="ignore"):
-            result = dataset.map_partitions(function, np.size(self.intercept))
         result = result[:, 0] if self.coef.ndim == 1 else result
         return transform_target(list(self._target_transformers), result, inverse=True)
 
@@ -136,7 +112,8 @@ class Equation:
         model = np.roll(stack_model(self.coef, self.intercept), 1, axis=0)
         index = pd.Index(["intercept", *self.terms], name="term")
         targets = [f"y{j}" for j in range(model.shape[1])]
-        return pd.DataFrame(model, index, ["coef"] if self.coef.ndim == 1 else targets)
+        columns = ["coef"] if self.coef.ndim == 1 else targets
+        return pd.DataFrame(model, index=index, columns=columns)
 
     def __getstate__(self) -> dict[str, Any]:
         chains = [variable.chain for variable in self._get_variables()]
@@ -211,10 +188,9 @@ class Equation:
         return target + suffix
 
     def _get_variables(self) -> list[Variable]:
-        raw = (
-            Variable(n, quote_name(n), (), j) for j, n in enumerate(self.feature_names)
-        )
-        return [Variable(*values) for values in self._variables] or list(raw)
+        if self._variables:
+            return [Variable(*values) for values in self._variables]
+        return list_raw_variables(self.feature_names)
 
     def _check_columns(self, X: Any) -> None:
         labels = get_column_labels(X)
@@ -278,17 +254,18 @@ def fitted_equation(model: Any) -> Equation:
     # Copies keep the equation valid when the model is fitted again.
     variables = deepcopy([tuple(variable) for variable in expansion.variables])
     exponents = getattr(parts.regressor, "_scale_exponents", None)
-    first = next(iter(parts.transformers), parts.regressor)
+    rounding, digits = estimate_precision(expansion, exponents)
     return Equation(
-        expansion.name_terms(),
-        coef,
-        intercept,
-        expansion.terms,
-        expansion.feature_names,
-        *_estimate_precision(expansion, exponents),
-        variables,
-        deepcopy(parts.target_transformers),
-        getattr(first, "_column_labels", None),
+        terms=expansion.name_terms(),
+        coef=coef,
+        intercept=intercept,
+        factors=expansion.terms,
+        feature_names=expansion.feature_names,
+        rounding=rounding,
+        digits=digits,
+        _variables=variables,
+        _target_transformers=deepcopy(parts.target_transformers),
+        _column_labels=getattr(parts.first_step, "_column_labels", None),
     )
 
 
@@ -302,89 +279,7 @@ def _is_linear_regressor(step: Any) -> bool:
     if isinstance(step, TweedieRegressor):
         return step.link == "identity" or (step.link == "auto" and step.power <= 0)
     # Partial least squares centers X before it applies coef_.
-    if isinstance(step, PoissonRegressor | GammaRegressor) or hasattr(
-        step, "x_loadings_"
-    ):
+    centers_input = hasattr(step, "x_loadings_")
+    if centers_input or isinstance(step, PoissonRegressor | GammaRegressor):
         return False
     return is_regressor(step) and hasattr(step, "coef_") and hasattr(step, "intercept_")
-
-
-def _estimate_precision(
-    expansion: Expansion, exponents: bytes | None
-) -> tuple[Floats, int]:
-    """Return the round-off of each coefficient, and the digits that the text needs."""
-    magnitude = np.abs(expansion.model)
-    d = len(expansion.model) - 1
-    if exponents is None or len(exponents) != 4 * (d + magnitude.shape[1]):
-        is_linear = all(len(term) == 1 for term in expansion.terms)
-        digits = _LINEAR_DIGITS if is_linear else _MAX_DIGITS - 2
-    else:
-        # 0.75 is the middle of the range of a mantissa.
-        rms, std = np.ldexp(0.75, np.frombuffer(exponents, "<i2").reshape(2, -1))
-        terms = rms[:d] @ magnitude[:-1]
-        cancellation = (terms + expansion.compute_cancellation() @ magnitude) / std[d:]
-        lost_digits = np.ceil(np.log10(cancellation.max() + 1))
-        digits = int(np.clip(lost_digits + 4, _MIN_DIGITS, _MAX_DIGITS))
-        # A parameter is negligible if its term is negligible beside y.
-        magnitude[:-1] += (magnitude[:-1] > 0) * std[d:] / rms[:d, None]
-        magnitude[-1] += rms[d:] + terms
-    round_off = min(_ROUND_OFF, 10.0**-digits)
-    return round_off * (abs(expansion.matrix) @ magnitude), digits
-
-
-def _compute_variables(X: Any, variables: list[Variable]) -> Dataset:
-    """Return a dataset with a column for each variable."""
-    are_raw = not any(variable.chain for variable in variables)
-    if are_raw and get_column_labels(X) is None:
-        return _select_columns(X, [variable.column for variable in variables] or [0])
-    if not variables:  # a constant needs only the row count
-        return validate_input(np.zeros((len(X), 1)))
-    parts = []
-    for _, group in groupby(variables, lambda variable: tuple(map(id, variable.chain))):
-        members = list(group)
-        output = _apply_chain(X, members[0].chain)
-        dataset = _select_columns(output, [variable.column for variable in members])
-        parts.append(
-            dataset.map_partitions(lambda local: local.get_block().X, len(members))
-        )
-    if any(map(issparse, parts)):
-        return validate_input(hstack([csr_array(part) for part in parts], format="csr"))
-    return validate_input(np.hstack(parts))
-
-
-def _apply_chain(X: Any, chain: TransformerChain) -> Any:
-    # Every chain starts from the same X, which a step may change in place.
-    X = copy_input(X, [step for step in chain if not isinstance(step, list | int)])
-    for step in chain:
-        is_selection = isinstance(step, list | int)
-        X = _index_columns(X, step) if is_selection else step.transform(X)
-    return X
-
-
-def _index_columns(X: Any, columns: list[int] | int) -> Any:
-    X = np.array(X, dtype=object) if isinstance(X, list) else X
-    return _safe_indexing(X, columns, axis=1)
-
-
-def _select_columns(X: Any, columns: list[int]) -> Dataset:
-    return validate_input(_index_columns(X.tocsr() if issparse(X) else X, columns))
-
-
-def _evaluate_partition(
-    dataset: LocalDataset,
-    offset: Floats,
-    scale: Floats,
-    groups: list[Indices],
-    model: Floats,
-) -> Array:
-    def evaluate_block(X: Array) -> Floats:
-        check_finite(X, "X")
-        values = move_to_host(get_operations(X).convert_to_dense(X)).T[: len(offset)]
-        values = (values - offset[:, None]) / scale[:, None]
-        terms = [values[group].prod(axis=1) for group in groups]
-        return np.concatenate([*terms, np.ones((1, X.shape[0]))]).T @ model
-
-    scratch_columns = sum(group.size for group in groups)
-    return dataset.map_blocks(
-        evaluate_block, model.shape[1], scratch_columns=scratch_columns
-    )

@@ -1,6 +1,6 @@
 """The linear map from a regressor's parameters to the coefficients of raw terms."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -61,7 +61,7 @@ def expand_model(parts: ModelParts) -> Expansion:
 
 
 def _get_input_names(parts: ModelParts, coefficient_count: int) -> list[str]:
-    first: Any = next(iter(parts.transformers), parts.regressor)
+    first = parts.first_step
     if hasattr(first, "n_features_in_"):
         return [str(name) for name in get_input_feature_names(first)]
     if parts.transformers:
@@ -83,12 +83,8 @@ def _trace_model(
     terms = sorted({term for column in columns for term in column if term})
     terms.sort(key=len)
     rows = {term: row for row, term in enumerate([*terms, ()])}
-    transposed = csr_array(
-        (
-            [value for column in columns for value in column.values()],
-            [rows[term] for column in columns for term in column],
-            np.cumsum([0, *map(len, columns)]),
-        ),
-        shape=(len(columns), len(rows)),
-    )
+    values = [value for column in columns for value in column.values()]
+    indices = [rows[term] for column in columns for term in column]
+    indptr = np.cumsum([0, *map(len, columns)])
+    transposed = csr_array((values, indices, indptr), shape=(len(columns), len(rows)))
     return Expansion(names, tracer.variables, terms, transposed.T.tocsr(), model)

@@ -22,6 +22,11 @@ class ModelParts(NamedTuple):
     regressor: Any
     target_transformers: list[Any]  # in the order in which they apply to y
 
+    @property
+    def first_step(self) -> Any:
+        """The step that receives the raw X."""
+        return self.transformers[0] if self.transformers else self.regressor
+
     def transform_features(self, X: Any) -> Any:
         """Return X as the regressor receives it. The argument is not changed."""
         X = copy_input(X, self.transformers)
@@ -78,7 +83,7 @@ def transform_target(transformers: list[Any], y: Any, *, inverse: bool = False) 
         return y
     values = np.array(y).reshape(len(y), -1)  # a copy, since a step may work in place
     for step in reversed(transformers) if inverse else transformers:
-        values = (step.inverse_transform if inverse else step.transform)(values)
+        values = step.inverse_transform(values) if inverse else step.transform(values)
     # A step such as PCA changes the number of targets.
     values = np.asarray(values).reshape(len(y), -1)
     is_vector = np.ndim(y) == 1 and values.shape[1] == 1

@@ -13,11 +13,9 @@ _LATEX_ESCAPES = str.maketrans(
 
 def quote_name(name: str) -> str:
     """Return the name, in backticks if it could be read as a number or a formula."""
-    return (
-        name
-        if name.isidentifier() and "·" not in name
-        else f"`{name.replace('`', '``')}`"
-    )
+    if name.isidentifier() and "·" not in name:
+        return name
+    return f"`{name.replace('`', '``')}`"
 
 
 def escape_latex(text: str) -> str:
@@ -27,18 +25,20 @@ def escape_latex(text: str) -> str:
 
 def format_term(term: Sequence[int], labels: Sequence[str]) -> str:
     """Return a product of variables, such as "a²·b"."""
-    return "·".join(
-        f"{labels[j]}{str(power).translate(_SUPERSCRIPTS) if power > 1 else ''}"
-        for j, power in Counter(term).items()
-    )
+    factors = []
+    for index, power in Counter(term).items():
+        exponent = str(power).translate(_SUPERSCRIPTS) if power > 1 else ""
+        factors.append(labels[index] + exponent)
+    return "·".join(factors)
 
 
 def format_latex_term(term: Sequence[int], labels: Sequence[str]) -> str:
     """Return a product of variables in LaTeX."""
-    return r" \cdot ".join(
-        escape_latex(labels[j]) + f"^{{{power}}}" * (power > 1)
-        for j, power in Counter(term).items()
-    )
+    factors = []
+    for index, power in Counter(term).items():
+        exponent = f"^{{{power}}}" if power > 1 else ""
+        factors.append(escape_latex(labels[index]) + exponent)
+    return r" \cdot ".join(factors)
 
 
 def format_latex_number(text: str) -> str:
@@ -56,6 +56,7 @@ def format_sum(
     """Return constant + Σ coefficient × term, without a zero constant."""
     parts = [format_number(constant)] if constant else []
     for value, term in terms:
-        signs = (" + ", " - ") if parts else ("", "-")
-        parts.append(f"{signs[int(value < 0)]}{format_number(abs(value))}{times}{term}")
+        plus, minus = (" + ", " - ") if parts else ("", "-")
+        sign = minus if value < 0 else plus
+        parts.append(f"{sign}{format_number(abs(value))}{times}{term}")
     return "".join(parts) or "0"

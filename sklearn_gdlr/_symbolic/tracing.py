@@ -66,6 +66,14 @@ class StepCall(NamedTuple):
     output_count: int | None  # a FeatureUnion does not record it for its branches
 
 
+class _Affine(NamedTuple):
+    """slope × variable + constant."""
+
+    variable: int
+    slope: float
+    constant: float
+
+
 class Tracer:
     """Collects the variables. Those in `centers` are measured from that value."""
 
@@ -73,14 +81,10 @@ class Tracer:
         self.variables: list[Variable] = []
         self.suggested_centers: dict[int, float] = {}
         self._centers = centers
-        self.inputs = [
-            self._add_variable(Variable(name, quote_name(name), (), column))
-            for column, name in enumerate(names)
-        ]
+        self.inputs = list(map(self._add_variable, list_raw_variables(names)))
 
-    def trace_steps(self, steps: Iterable[Any], call: StepCall) -> Columns:
+    def trace_steps(self, steps: Sequence[Any], call: StepCall) -> Columns:
         """Return the outputs of a sequence of steps that follows `call.chain`."""
-        steps = list(steps)
         columns = call.columns
         chain = call.chain
         for index, step in enumerate(steps, start=1):
@@ -153,11 +157,11 @@ class Tracer:
         for column in call.columns:
             _check_power_size(column, monomials.max_degree)
             affine = _match_affine(column)
-            if affine and abs(affine[2]) > 1:
-                index, slope, constant = affine
+            if affine and abs(affine.constant) > 1:
                 # Any center within a fraction of the scale will do, so keep it short.
-                digits = 2 + floor(log10(abs(slope)))
-                self.suggested_centers[index] = round(-constant / slope, digits)
+                digits = 2 + floor(log10(abs(affine.slope)))
+                center = -affine.constant / affine.slope
+                self.suggested_centers[affine.variable] = round(center, digits)
         return [
             reduce(_multiply_polynomials, (call.columns[j] for j in factors), _ONE)
             for factors in monomials.generate_factors()
@@ -168,9 +172,8 @@ class Tracer:
         components = move_to_host(step.components_)
         if getattr(step, "whiten", False):
             std = np.sqrt(move_to_host(step.explained_variance_))[:, None]
-            components = components / np.maximum(
-                std, np.finfo(step.components_.dtype).eps
-            )
+            epsilon = np.finfo(step.components_.dtype).eps
+            components = components / np.maximum(std, epsilon)
         mean = move_to_host(getattr(step, "mean_", np.zeros(len(call.columns))))
         weights = np.column_stack([components, -components @ mean]).tolist()
         inputs = [*call.columns, _ONE]
@@ -195,12 +198,11 @@ class Tracer:
     @trace_step.register
     def _trace_imputer(self, step: SimpleImputer, call: StepCall) -> Columns:
         """An imputed column keeps its name and its units."""
-        (columns, chain, _) = call
-        names = self._name_columns(call.columns)
+        columns, chain, _ = call
+        names = self._name_columns(columns)
         keys = [str(j) for j in range(len(columns))]
-        output_keys = SimpleImputer.get_feature_names_out(
-            _copy_without_names(step), keys
-        )
+        imputer = _copy_without_names(step)
+        output_keys = SimpleImputer.get_feature_names_out(imputer, keys)
         taken_labels = {v.label for v in self.variables if _is_other_branch(v, chain)}
         outputs = []
         for position, key in enumerate(output_keys):
@@ -219,7 +221,9 @@ class Tracer:
                 constant = 0.0
             if label in taken_labels:
                 name = label = f"{label}#{len(self.variables)}"
-            variable = Variable(name, label, chain, position, constant, slope)
+            variable = Variable(
+                name, label, chain, position, offset=constant, scale=slope
+            )
             imputed = self._add_variable(variable)
             outputs.append(combine_polynomials([(slope, imputed), (constant, _ONE)]))
         return outputs
@@ -275,11 +279,17 @@ class Tracer:
         for position, column in enumerate(columns):
             affine = _match_affine(column)
             if affine:
-                name = self.variables[affine[0]].name
-                names.append(name if affine[1:] == (1.0, 0.0) else f"scaled_{name}")
+                name = self.variables[affine.variable].name
+                is_identity = affine.slope == 1 and affine.constant == 0
+                names.append(name if is_identity else f"scaled_{name}")
             else:
                 names.append(f"derived{position}")
         return names
+
+
+def list_raw_variables(names: Sequence[str]) -> list[Variable]:
+    """Return a variable for each raw column."""
+    return [Variable(name, quote_name(name), (), j) for j, name in enumerate(names)]
 
 
 def describe_step(step: Any) -> str:
@@ -391,19 +401,19 @@ def _get_declared_names(step: Any, inputs: list[str]) -> list[str] | None:
         return None
 
 
-def _match_affine(column: Polynomial) -> tuple[int, float, float] | None:
+def _match_affine(column: Polynomial) -> _Affine | None:
     """Return (variable, slope, constant) if the column has that form."""
     match [term for term in column if term]:
         case [(index,)]:
-            return index, column[index,], column.get((), 0.0)
+            return _Affine(index, slope=column[index,], constant=column.get((), 0.0))
     return None
 
 
 def _is_other_branch(variable: Variable, chain: TransformerChain) -> bool:
     """Return whether the variable is the output of a step that is not in `chain`."""
-    return bool(variable.chain) and all(
-        step is not variable.chain[-1] for step in chain
-    )
+    if not variable.chain:
+        return False
+    return all(step is not variable.chain[-1] for step in chain)
 
 
 def _copy_without_names(step: Any) -> Any:
