@@ -442,10 +442,10 @@ def _get_offset_and_scale(step: Any) -> tuple[Any, Any]:
 
 def _get_monomials(step: Any) -> Monomials:
     """Describe either library's expansion without `powers_`, which is terms × d."""
-    if isinstance(step, PolynomialFeatures):
-        return step._monomials
-    low, high = (1, step.degree) if np.ndim(step.degree) == 0 else step.degree
+    degrees = (1, step.degree) if np.ndim(step.degree) == 0 else step.degree
+    low, high = map(int, degrees)
+    kind: Any = "powers" if getattr(step, "powers_only", False) else "all"
     if step.interaction_only:
+        kind = "interactions"
         high = min(high, step.n_features_in_)
-    kind: Any = "interactions" if step.interaction_only else "all"
     return Monomials(step.n_features_in_, max(low, 1), high, kind, step.include_bias)
