@@ -79,21 +79,18 @@ class CoefficientTable:
 
     def __repr__(self) -> str:
         rows = self._format_cells()
-        first, *others = (max(map(len, column)) for column in zip(*rows, strict=True))
+        columns = zip(*rows, strict=True)
+        term_width, *cell_widths = (max(map(len, column)) for column in columns)
         lines = []
         for term, *cells in rows:
-            aligned = map(str.rjust, cells, others, strict=True)
-            lines.append("  ".join([term.ljust(first), *aligned]).rstrip())
+            aligned = map(str.rjust, cells, cell_widths, strict=True)
+            lines.append("  ".join([term.ljust(term_width), *aligned]).rstrip())
         return "\n".join([*lines, "", *self._format_footer()])
 
     def _repr_html_(self) -> str:
         header, *rows = self._format_cells()
-        body = "".join(
-            "<tr>"
-            + "".join(f"<{tag}>{_escape_html(cell)}</{tag}>" for cell in row)
-            + "</tr>"
-            for tag, row in [("th", header), *(("td", row) for row in rows)]
-        )
+        body = _format_html_row(header, "th")
+        body += "".join(_format_html_row(row, "td") for row in rows)
         footer = "<br>".join(map(_escape_html, self._format_footer()))
         # These classes keep MathJax from typesetting a name that contains dollar signs.
         classes = "tex2jax_ignore mathjax_ignore"
@@ -102,12 +99,11 @@ class CoefficientTable:
     def _format_cells(self) -> list[list[str]]:
         rows = [["term", *_COLUMN_FORMATS]]
         for index, term in enumerate(self.terms):
-            cells = [
-                format(getattr(self, name)[index], spec)
-                for name, spec in _COLUMN_FORMATS.items()
-            ]
-            name = term if term.isprintable() else repr(term)
-            rows.append([name, *cells[:-1], "" if cells[-1] == "nan" else cells[-1]])
+            row = [term if term.isprintable() else repr(term)]
+            for name, spec in _COLUMN_FORMATS.items():
+                cell = format(getattr(self, name)[index], spec)
+                row.append("" if name == "vif" and cell == "nan" else cell)
+            rows.append(row)
         return rows
 
     def _format_footer(self) -> list[str]:
@@ -119,6 +115,11 @@ class CoefficientTable:
             f"{self.f_p_value:.3g})",
             *self.notes,
         ]
+
+
+def _format_html_row(row: list[str], tag: str) -> str:
+    cells = "".join(f"<{tag}>{_escape_html(cell)}</{tag}>" for cell in row)
+    return f"<tr>{cells}</tr>"
 
 
 def _escape_html(text: str) -> str:

@@ -31,6 +31,14 @@ class RobustCovariance(NamedTuple):
     unit_leverage_gram: Floats | None = None
 
 
+class _LagSummary(NamedTuple):
+    """The Bartlett sum of consecutive rows, and their first and last max_lag scores."""
+
+    products: Floats
+    head: Floats
+    tail: Floats
+
+
 def estimate_hc3(
     fit: WhitenedFit, dataset: Dataset, is_frequency: bool
 ) -> RobustCovariance:
@@ -77,7 +85,7 @@ def estimate_hac(
 ) -> RobustCovariance:
     """Allow correlation between rows up to `max_lag` apart."""
 
-    def summarize_block(block: Block) -> tuple[Floats, Floats, Floats]:
+    def summarize_block(block: Block) -> _LagSummary:
         whitened, residual, weight = _whiten_block(block, fit)
         if is_frequency and block.weight is not None:
             if (weight % 1).any():
@@ -89,28 +97,26 @@ def estimate_hac(
         else:
             scores = weight * residual * whitened
         head = scores[:max_lag].copy()
-        tail = scores[max(len(scores) - max_lag, 0) :].copy()
-        return _sum_bartlett_products(scores, max_lag), head, tail
+        tail = _get_tail(scores, max_lag).copy()
+        return _LagSummary(_sum_bartlett_products(scores, max_lag), head, tail)
 
-    def merge_blocks(
-        a: tuple[Floats, ...], b: tuple[Floats, ...]
-    ) -> tuple[Floats, Floats, Floats]:
-        joined, left, right = (
-            _sum_bartlett_products(s, max_lag)
-            for s in (np.concatenate([a[2], b[1]]), a[2], b[1])
-        )
-        head = np.concatenate([a[1], b[1]])
-        tail = np.concatenate([a[2], b[2]])
-        return (
-            a[0] + b[0] + (joined - left - right),
-            head[:max_lag],
-            tail[max(len(tail) - max_lag, 0) :],
-        )
+    def merge_blocks(left: _LagSummary, right: _LagSummary) -> _LagSummary:
+        boundary = np.concatenate([left.tail, right.head])
+        cross = _sum_bartlett_products(boundary, max_lag)
+        cross -= _sum_bartlett_products(left.tail, max_lag)
+        cross -= _sum_bartlett_products(right.head, max_lag)
+        head = np.concatenate([left.head, right.head])[:max_lag]
+        tail = _get_tail(np.concatenate([left.tail, right.tail]), max_lag)
+        return _LagSummary(left.products + right.products + cross, head, tail)
 
-    matrix, _, _ = dataset.reduce_blocks(
+    summary = dataset.reduce_blocks(
         summarize_block, merge_blocks, scratch_columns=3 * fit.rank
     )
-    return RobustCovariance(matrix, fit.degrees_of_freedom)
+    return RobustCovariance(summary.products, fit.degrees_of_freedom)
+
+
+def _get_tail(scores: Floats, row_count: int) -> Floats:
+    return scores[max(len(scores) - row_count, 0) :]
 
 
 def _whiten_block(block: Block, fit: WhitenedFit) -> tuple[Floats, Floats, Floats]:
@@ -120,18 +126,14 @@ def _whiten_block(block: Block, fit: WhitenedFit) -> tuple[Floats, Floats, Float
     whitened = move_to_host(multiply_design(X, fit.basis))
     residual = move_to_host(y) - whitened @ fit.projection
     residual /= fit.parameterization.total_weight
-    return (
-        whitened,
-        residual,
-        np.ones_like(residual) if weight is None else move_to_host(weight),
-    )
+    weight = np.ones_like(residual) if weight is None else move_to_host(weight)
+    return whitened, residual, weight
 
 
 def _sum_hc3_products(block: Block, fit: WhitenedFit, is_frequency: bool) -> Floats:
     whitened, residual, weight = _whiten_block(block, fit)
-    leverage = (
-        np.vecdot(whitened, whitened)[:, None] / fit.parameterization.total_weight
-    )
+    leverage = np.vecdot(whitened, whitened)[:, None]
+    leverage /= fit.parameterization.total_weight
     leverage *= 1.0 if is_frequency else weight
     # A row of leverage 1 is fitted exactly, so its residual says nothing of its noise.
     is_exact = leverage > _MAX_LEVERAGE
@@ -160,10 +162,12 @@ def _merge_cluster_sums(
     """Add the second to the first, which first gets a row for every cluster."""
     codes, sums = a
     if len(codes) < cluster_count:
-        sums = np.zeros((cluster_count, sums.shape[1]))
-        sums[codes] = a[1]
+        all_sums = np.zeros((cluster_count, sums.shape[1]))
+        all_sums[codes] = sums
+        sums = all_sums
         codes = np.arange(cluster_count)
-    sums[b[0]] += b[1]
+    added_codes, added_sums = b
+    sums[added_codes] += added_sums
     return codes, sums
 
 

@@ -34,8 +34,11 @@ def build_table(
     matrix = expansion.matrix.toarray()
     if not parameterization.bias:
         matrix[:, -1] = 0.0
-    order = np.roll(np.arange(len(matrix)), 1)[0 if matrix[-1].any() else 1 :]
-    terms = ["intercept", *expansion.name_terms()][len(matrix) - len(order) :]
+    terms = expansion.name_terms()
+    order = np.arange(len(terms))
+    if matrix[-1].any():  # the last row is the intercept, which the table lists first
+        terms = ["intercept", *terms]
+        order = np.append(len(order), order)
     # Each term's coefficient as a linear function of θ, and of the whitened
     # coefficients.
     functionals = matrix / np.append(parameterization.x_unit, 1.0)
@@ -48,13 +51,8 @@ def build_table(
     coef = (matrix @ expansion.model)[order, 0]
 
     dependencies = fit.find_dependencies(functionals)[order]
-    notes = _describe_dependencies(terms, dependencies)
     is_unidentifiable = dependencies.any(axis=1)
-    if is_unidentifiable.any() and fit.has_near_constant_column:
-        notes.append(
-            "A column that is tiny or nearly constant counts as rounding error. "
-            "If it is real, center and rescale it."
-        )
+    notes = _describe_dependencies(terms, dependencies, fit)
     if parts.target_transformers:
         notes.append("The coefficients are in the units of the transformed target.")
     if covariance.unit_leverage_gram is not None:
@@ -77,21 +75,34 @@ def build_table(
     df = covariance.degrees_of_freedom
     radius = std_error * special.stdtrit(df, (1 + level) / 2)
     count = fit.observation_count
+    effects, basis = _compute_effects(fit)
+    f_statistic = _compute_f_statistic(effects, basis.T @ covariance.matrix @ basis)
+    if f_statistic is None:
+        f_statistic = np.nan
+        notes.append(
+            "No F test, because the covariance matrix is singular. There are too few "
+            "clusters for the parameters, or some rows or clusters are fitted exactly."
+        )
+    r2, adjusted_r2 = _compute_r2(fit, effects)
     return CoefficientTable(
-        terms,
-        coef,
-        std_error,
-        t_statistic,
-        2 * special.stdtr(df, -np.abs(t_statistic)),
-        coef - radius,
-        coef + radius,
-        vif,
-        int(count) if count % 1 == 0 else count,
-        fit.rank,
-        *_compute_goodness_of_fit(fit, covariance, notes),
-        cov_type,
-        level,
-        notes,
+        terms=terms,
+        coef=coef,
+        std_error=std_error,
+        t_statistic=t_statistic,
+        p_value=2 * special.stdtr(df, -np.abs(t_statistic)),
+        ci_lower=coef - radius,
+        ci_upper=coef + radius,
+        vif=vif,
+        n_samples=int(count) if count % 1 == 0 else count,
+        rank=fit.rank,
+        r2=r2,
+        adjusted_r2=adjusted_r2,
+        residual_std=float(fit.noise_std[0] * parameterization.y_unit[0]),
+        f_statistic=f_statistic,
+        f_p_value=float(special.fdtrc(len(effects), df, f_statistic)),
+        cov_type=cov_type,
+        confidence_level=level,
+        notes=notes,
     )
 
 
@@ -99,12 +110,13 @@ def _join_terms(terms: list[str], is_listed: Array) -> str:
     return join_names([terms[j] for j in np.flatnonzero(is_listed)], _MAX_LISTED_TERMS)
 
 
-def _describe_dependencies(terms: list[str], dependencies: Mask) -> list[str]:
+def _describe_dependencies(
+    terms: list[str], dependencies: Mask, fit: WhitenedFit
+) -> list[str]:
     """Return a note for each set of terms that null vectors connect."""
     # Each full set of dummies involves the intercept, which must not join them.
-    links = csr_array(
-        dependencies & (np.array(terms) != "intercept")[:, None], dtype=int
-    )
+    is_intercept = np.array(terms) == "intercept"
+    links = csr_array(dependencies & ~is_intercept[:, None], dtype=int)
     _, labels = connected_components(links.T @ links, directed=False)
     notes = []
     for label in np.unique(labels[dependencies.any(axis=0)]):
@@ -114,6 +126,11 @@ def _describe_dependencies(terms: list[str], dependencies: Mask) -> list[str]:
             "Not identifiable, because they are linearly dependent: "
             f"{_join_terms(terms, is_involved)}. Drop {count if count > 1 else 'one'} "
             "of them."
+        )
+    if notes and fit.has_near_constant_column:
+        notes.append(
+            "A column that is tiny or nearly constant counts as rounding error. "
+            "If it is real, center and rescale it."
         )
     return notes
 
@@ -132,43 +149,38 @@ def _compute_vif(fit: WhitenedFit, matrix: Floats, whitened: Floats) -> Floats:
     raw_rows = np.linalg.solve(square.T, rows.T[is_nonconstant]).T
     norm = compute_column_norms(whitened[:-1].T)
     is_centered = np.abs(whitened[:-1] @ fit.ones) <= _ROUND_OFF**0.5 * norm
-    is_centered &= fit.ones @ fit.ones > 1 - _ROUND_OFF
+    is_centered &= _spans_constant(fit)
     raw_rows[-1, is_centered | bool(parameterization.bias)] = 0.0
     vif[:-1] = (compute_column_norms(raw_rows) * norm) ** 2
     return vif
 
 
-def _compute_goodness_of_fit(
-    fit: WhitenedFit, covariance: RobustCovariance, notes: list[str]
-) -> tuple[float, float, float, float, float]:
-    """Return R², adjusted R², the residual standard deviation, F and its p-value."""
-    ones = fit.ones
-    has_constant = ones @ ones > 1 - _ROUND_OFF
-    if fit.parameterization.bias:
-        tested = np.eye(fit.rank)[:, :-1]
-    else:
-        tested = null_space(ones[None]) if has_constant else np.eye(fit.rank)
-    effects = fit.projection[:, 0] @ tested
-    count = tested.shape[1]
-    r2 = 1 - 1 / (1 + effects @ effects / fit.factor.residual_norm[0] ** 2)
-    total_freedom = fit.observation_count - has_constant
-    adjusted = 1 - (1 - r2) * total_freedom / fit.degrees_of_freedom
+def _spans_constant(fit: WhitenedFit) -> bool:
+    return bool(fit.ones @ fit.ones > 1 - _ROUND_OFF)
 
-    f_statistic = np.nan
-    values, vectors = np.linalg.eigh(tested.T @ covariance.matrix @ tested)
-    if count and values[0] > _MIN_EIGENVALUE_RATIO * values[-1]:
-        f_statistic = ((effects @ vectors) ** 2 / values).sum() / count
-    elif count:
-        notes.append(
-            "No F test, because the covariance matrix is singular. There are too few "
-            "clusters for the parameters, or some rows or clusters are fitted exactly."
-        )
-    p_value = special.fdtrc(count, covariance.degrees_of_freedom, f_statistic)
-    residual_std = fit.noise_std[0] * fit.parameterization.y_unit[0]
-    return (
-        float(r2),
-        float(adjusted),
-        float(residual_std),
-        float(f_statistic),
-        float(p_value),
-    )
+
+def _compute_effects(fit: WhitenedFit) -> tuple[Floats, Floats]:
+    """Return the whitened coefficients apart from a constant, and their basis."""
+    basis = np.eye(fit.rank)
+    if fit.parameterization.bias:
+        basis = basis[:, :-1]
+    elif _spans_constant(fit):
+        basis = null_space(fit.ones[None])
+    return fit.projection[:, 0] @ basis, basis
+
+
+def _compute_r2(fit: WhitenedFit, effects: Floats) -> tuple[float, float]:
+    """Return R² and adjusted R²."""
+    r2 = 1 - 1 / (1 + effects @ effects / fit.factor.residual_norm[0] ** 2)
+    total_df = fit.observation_count - _spans_constant(fit)
+    return float(r2), float(1 - (1 - r2) * total_df / fit.degrees_of_freedom)
+
+
+def _compute_f_statistic(effects: Floats, covariance: Floats) -> float | None:
+    """Return F for the test that all effects are 0. None if covariance is singular."""
+    if not len(effects):
+        return np.nan
+    values, vectors = np.linalg.eigh(covariance)
+    if values[0] > _MIN_EIGENVALUE_RATIO * values[-1]:
+        return float(((effects @ vectors) ** 2 / values).sum() / len(effects))
+    return None
