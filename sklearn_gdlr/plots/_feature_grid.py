@@ -1,7 +1,7 @@
 """Rows along one feature, with the others held at a typical value, to draw a curve."""
 
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -15,10 +15,17 @@ from sklearn_gdlr._linalg.array_api import Floats, move_to_device, move_to_host
 _CURVE_POINT_COUNT = 300
 
 
-def choose_feature(
-    model: Any, X: Any, feature: int | str | None
-) -> tuple[int, str] | None:
-    """Return the index and name of the column for the x axis, if there is one."""
+class FeatureGrid(NamedTuple):
+    """The feature for the x axis, and evenly spaced values over its range."""
+
+    name: str
+    data_values: Floats  # the feature's column of X
+    values: Floats
+    rows: Any  # like X, with a row for each of `values`
+
+
+def build_grid(model: Any, X: Any, feature: int | str | None) -> FeatureGrid | None:
+    """Return a grid along `feature`, or along X's only numeric column, or None."""
     frame = wrap_frame(X, "X")
     is_frame = isinstance(frame, nw.DataFrame)
     if is_frame:
@@ -27,50 +34,56 @@ def choose_feature(
         shape = X.shape if hasattr(X, "shape") else np.shape(X)
         names = [f"x{j}" for j in range(shape[1] if len(shape) > 1 else 0)]
     if feature is None:
-        encoders = OneHotEncoder, OrdinalEncoder, TargetEncoder
-        has_categories = any(
-            isinstance(part, encoders) for part in model.get_params().values()
-        )
-        if len(names) != 1 or has_categories:
+        if len(names) != 1 or _has_encoder(model):
             return None
         if is_frame and not frame[:, 0].dtype.is_numeric():
             return None
         feature = 0
+    index = _find_column(feature, names)
+    if is_frame:
+        return _build_frame_grid(frame, index)
+    return _build_array_grid(X, index, names[index])
+
+
+def _has_encoder(model: Any) -> bool:
+    encoders = OneHotEncoder, OrdinalEncoder, TargetEncoder
+    return any(isinstance(part, encoders) for part in model.get_params().values())
+
+
+def _find_column(feature: int | str, names: list[str]) -> int:
     if isinstance(feature, Integral) and -len(names) <= int(feature) < len(names):
-        return int(feature) % len(names), str(names[int(feature)])
+        return int(feature) % len(names)
     if feature not in names:
         raise ValueError(
             f"feature must be one of {names[:20]}, or an index. Got {feature!r}."
         )
-    return names.index(feature), str(feature)
+    return names.index(feature)
 
 
-def build_grid(X: Any, index: int) -> tuple[Floats, Floats, Any]:
-    """Return the feature's values, a grid over their range, and rows like X on it."""
-    frame = wrap_frame(X, "X")
-    if not isinstance(frame, nw.DataFrame):
-        array = convert_to_numbers(X, "X")
-        values = move_to_host(get_operations(array).convert_to_dense(array))
-        grid = _span_values(values[:, index])
-        # A median of the present values is one of them, so it suits a category too.
-        rows = np.tile(
-            np.nanquantile(values, 0.5, axis=0, method="lower"), (len(grid), 1)
-        )
-        rows[:, index] = grid
-        return (
-            values[:, index],
-            grid,
-            type(array)(rows) if issparse(array) else move_to_device(rows, X),
-        )
+def _build_array_grid(X: Any, index: int, name: str) -> FeatureGrid:
+    array = convert_to_numbers(X, "X")
+    values = move_to_host(get_operations(array).convert_to_dense(array))
+    grid = _span_values(values[:, index])
+    # A median of the present values is one of them, so it suits a category too.
+    medians = np.nanquantile(values, 0.5, axis=0, method="lower")
+    rows = np.tile(medians, (len(grid), 1))
+    rows[:, index] = grid
+    rows = type(array)(rows) if issparse(array) else move_to_device(rows, X)
+    return FeatureGrid(name, values[:, index], grid, rows)
+
+
+def _build_frame_grid(frame: Any, index: int) -> FeatureGrid:
+    name = frame.columns[index]
     x = move_to_host(convert_to_numbers(frame[:, index], "feature"))
     grid = _span_values(x)
-    columns = [
-        _repeat_typical_value(column, len(grid)) for column in frame.iter_columns()
-    ]
+    columns = {
+        column.name: _repeat_typical_value(column, len(grid))
+        for column in frame.iter_columns()
+    }
     backend = nw.get_native_namespace(frame)
-    columns[index] = nw.new_series(frame.columns[index], grid, backend=backend)
-    rows = nw.from_dict(dict(zip(frame.columns, columns, strict=True)), backend=backend)
-    return x, grid, rows.to_native()
+    columns[name] = nw.new_series(name, grid, backend=backend)
+    rows = nw.from_dict(columns, backend=backend)
+    return FeatureGrid(str(name), x, grid, rows.to_native())
 
 
 def _span_values(values: Floats) -> Floats:
@@ -80,9 +93,7 @@ def _span_values(values: Floats) -> Floats:
 def _repeat_typical_value(column: Any, count: int) -> nw.Series[Any]:
     """Repeat the mode of text or unordered categories, and otherwise the median."""
     present = column.drop_nulls() if column.null_count() < len(column) else column
-    values = (
-        present.mode()
-        if column.dtype in (nw.String, nw.Categorical)
-        else present.sort()
-    )
-    return nw.maybe_reset_index(values[[(len(values) - 1) // 2] * count])
+    is_unordered = column.dtype in (nw.String, nw.Categorical)
+    values = present.mode() if is_unordered else present.sort()
+    middle = (len(values) - 1) // 2
+    return nw.maybe_reset_index(values[[middle] * count])

@@ -48,7 +48,8 @@ def draw_line(
 ) -> Any:
     """Draw a line in the next color. `line_kwargs` override the defaults."""
     (line,) = ax.plot(*np.transpose(points), **defaults)
-    line.set(**line_kwargs or {})
+    if line_kwargs:
+        line.set(**line_kwargs)
     return line
 
 
@@ -67,20 +68,15 @@ def draw_legend(
     ax: Any, lines: Any = None, *, title: str | None = None, is_beside: bool = False
 ) -> Any:
     """Draw the legend outside the data, with each label once and as literal text."""
-    handles, labels = (
-        (lines, [line.get_label() for line in lines])
-        if lines
-        else ax.get_legend_handles_labels()
-    )
-    entries = dict(zip(labels, handles, strict=True))
+    if lines:
+        labels = [line.get_label() for line in lines]
+    else:
+        lines, labels = ax.get_legend_handles_labels()
+    entries = dict(zip(labels, lines, strict=True))
     position: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
     if not is_beside:
-        column_count = 3 if max(map(len, entries)) < 25 else 2
-        position = {
-            "loc": "lower center",
-            "bbox_to_anchor": (0.5, 1),
-            "ncols": column_count,
-        }
+        position = {"loc": "lower center", "bbox_to_anchor": (0.5, 1)}
+        position["ncols"] = 3 if max(map(len, entries)) < 25 else 2
     legend = ax.legend(
         entries.values(),
         entries,
@@ -101,16 +97,18 @@ def get_used_limits(ax: Any) -> Floats | None:
 
 
 def set_limits(
-    ax: Any, axis: int, low: float, high: float, used: Floats | None
+    ax: Any, axis: int, low: float, high: float, used: Floats | None = None
 ) -> None:
     """Show an interval on the x (0) or y (1) axis, and what was visible before."""
     if used is not None:
         low = min(low, used[0, axis])
         high = max(high, used[1, axis])
-    if (ax.get_xscale, ax.get_yscale)[axis]() == "log" and low <= 0:
-        low = (ax.get_xbound, ax.get_ybound)[axis]()[0]
+    scale = ax.get_yscale() if axis else ax.get_xscale()
+    if scale == "log" and low <= 0:
+        low, _ = ax.get_ybound() if axis else ax.get_xbound()
     if low < high:
-        (ax.set_xbound, ax.set_ybound)[axis](low, high)
+        set_bound = ax.set_ybound if axis else ax.set_xbound
+        set_bound(low, high)
 
 
 def format_cost_axes(ax: Any, costs: Floats) -> None:

@@ -4,20 +4,23 @@ from typing import Any
 
 import numpy as np
 
-from sklearn_gdlr._data.inputs.validation import validate_input
-from sklearn_gdlr._data.prediction import predict_rows
-from sklearn_gdlr._linalg.array_api import Floats, Indices, move_to_host
+from sklearn_gdlr._linalg.array_api import Indices
 from sklearn_gdlr._symbolic.pipelines import ModelParts
 from sklearn_gdlr.plots import _style
 from sklearn_gdlr.plots._cost_surface import compute_section
-from sklearn_gdlr.plots._feature_grid import build_grid, choose_feature
+from sklearn_gdlr.plots._feature_grid import build_grid
 from sklearn_gdlr.plots._recording import (
     fit_transformers,
     get_regressor,
     record_descent,
 )
-from sklearn_gdlr.plots.descent_path import DescentPathDisplay
-from sklearn_gdlr.plots.fit import FitDisplay, get_target_name, sample_rows
+from sklearn_gdlr.plots.descent_path import DescentPathDisplay, build_path_display
+from sklearn_gdlr.plots.fit import (
+    FitDisplay,
+    build_fit_display,
+    predict_iterates,
+    sample_rows,
+)
 from sklearn_gdlr.plots.loss_curve import LossCurveDisplay
 
 _MAX_FRAME_COUNT = 40
@@ -59,69 +62,48 @@ def animate_descent(
 
     regressor = get_regressor(estimator)
     start = {"coef_init": coef_init, "intercept_init": intercept_init}
-    sample, actual, data_label = sample_rows(X, y)
+    sample = sample_rows(X, y)
     transformers, features, names = fit_transformers(estimator, X, y)
     section = compute_section(regressor, features, y, names, None, start)
     recording = section.recording
     if section.are_others_fixed:  # the three views must show the same, complete descent
         recording = record_descent(regressor, features, y, start, store_path=True)
-    iterations = _choose_iterations(
-        len(recording.path), recording.outcome == "diverged"
-    )
+    has_diverged = recording.outcome == "diverged"
+    iterations = _choose_iterations(len(recording.path), has_diverged)
     path = recording.path[: iterations[-1] + 1]
+    recording = recording._replace(steps=path)
+    section = section._replace(recording=recording, are_others_fixed=False)
 
-    def predict_frames(rows: Any) -> Floats:
-        rows = ModelParts(transformers, "", regressor, []).transform_features(rows)
-        return move_to_host(predict_rows(validate_input(rows), path[iterations].T)).T
+    grid = build_grid(estimator, sample.X, feature=None)
+    parts = ModelParts(transformers, "", regressor, target_transformers=[])
+    rows = grid.rows if grid else sample.X
+    frames = predict_iterates(parts, path[iterations].T, rows)
 
     figure, axes = pyplot.subplots(1, 3, figsize=(12, 3.8), layout="constrained")
     fit_ax, path_ax, loss_ax = map(_style.format_axes, axes)
-    target = get_target_name(y)
-    chosen = choose_feature(estimator, sample, None)
-    if chosen:
-        x, grid, rows = build_grid(sample, chosen[0])
-        frames = predict_frames(rows)
-        curve = np.column_stack([grid, frames[-1]])
-        fit = FitDisplay(
-            np.column_stack([x, actual]),
-            curve,
-            (chosen[1], target),
-            (data_label, "Model"),
-        )
-    else:
-        frames = predict_frames(sample)
-        fit = FitDisplay._from_predictions(actual, frames[-1], target, data_label)
-    fit.plot(fit_ax)
-    low = min(actual.min(), frames[0].min())
-    high = max(actual.max(), frames[0].max())
-    _style.set_limits(
-        fit_ax, 1, low - (high - low) / 20, high + (high - low) / 20, None
-    )
-    section = section._replace(
-        recording=recording._replace(steps=path), are_others_fixed=False
-    )
-    descent = DescentPathDisplay._from_section(section).plot(path_ax)
+    fit = build_fit_display(FitDisplay, sample, grid, frames[-1]).plot(fit_ax)
+    low = min(sample.y.min(), frames[0].min())
+    high = max(sample.y.max(), frames[0].max())
+    margin = (high - low) / 20
+    _style.set_limits(fit_ax, 1, low - margin, high + margin)
+    descent = build_path_display(DescentPathDisplay, section).plot(path_ax)
     loss = LossCurveDisplay(recording.losses[: len(path)]).plot(loss_ax, marker="")
-    traces = [
-        (display.line_, display.line_.get_xydata()) for display in (descent, loss)
-    ]
+    traces = {line: line.get_xydata() for line in (descent.line_, loss.line_)}
     loss_ax.set_title(" ")
     figure.draw_without_rendering()
     figure.set_layout_engine("none")  # the axes must not move between frames
 
     def draw_frame(iteration: int) -> None:
         predictions = frames[np.searchsorted(iterations, iteration)]
-        if chosen:
+        if grid:
             fit.line_.set_ydata(predictions)
         else:
-            fit.scatter_.set_offsets(np.column_stack([actual, predictions]))
-        for line, points in traces:
-            line.set(
-                data=points[: iteration + 1].T, marker="o", markersize=6, markevery=[-1]
-            )
-        loss_ax.set_title(
-            f"Iteration {iteration:,}: J = {recording.losses[iteration]:.4g}"
-        )
+            fit.scatter_.set_offsets(np.column_stack([sample.y, predictions]))
+        for line, points in traces.items():
+            visible = points[: iteration + 1]
+            line.set(data=visible.T, marker="o", markersize=6, markevery=[-1])
+        cost = recording.losses[iteration]
+        loss_ax.set_title(f"Iteration {iteration:,}: J = {cost:.4g}")
 
     animation = FuncAnimation(
         figure, draw_frame, iterations.tolist(), interval=_FRAME_INTERVAL
@@ -132,7 +114,9 @@ def animate_descent(
 
 def _choose_iterations(count: int, has_diverged: bool) -> Indices:
     """Return the iterations to show: the first ones, and then in geometric steps."""
-    if has_diverged or count <= _MAX_FRAME_COUNT:
-        return np.arange(min(count, _MAX_DIVERGING_FRAMES) if has_diverged else count)
+    if has_diverged:
+        return np.arange(min(count, _MAX_DIVERGING_FRAMES))
+    if count <= _MAX_FRAME_COUNT:
+        return np.arange(count)
     spaced = np.geomspace(1, count, _MAX_FRAME_COUNT).round().astype(np.intp) - 1
     return np.maximum(spaced, np.arange(_MAX_FRAME_COUNT))

@@ -135,26 +135,9 @@ class DescentPathDisplay:
         _style.import_pyplot()
         regressor = get_regressor(estimator)
         _, X, names = fit_transformers(estimator, X, y)
-        display = cls._from_section(
-            compute_section(regressor, X, y, names, parameters, fit_params)
-        )
+        section = compute_section(regressor, X, y, names, parameters, fit_params)
+        display = build_path_display(cls, section)
         return display.plot(ax, kind=kind, name=name, line_kwargs=line_kwargs)
-
-    @classmethod
-    def _from_section(cls, section: Section) -> Self:
-        recording = section.recording
-        surface = section.surface
-        return cls(
-            recording.steps[:, section.indices],
-            section.optimum,
-            surface.hessian,
-            section.labels,
-            recording.outcome,
-            surface.center,
-            min_cost=surface.minimum,
-            l1_weights=surface.l1,
-            are_others_fixed=section.are_others_fixed,
-        )
 
     def plot(
         self,
@@ -179,7 +162,8 @@ class DescentPathDisplay:
         ax = _style.get_axes(ax, projection="3d" if is_3d else None)
         used = _style.get_used_limits(ax)
         path = self._truncate_path()
-        low, high = self._choose_limits(path, is_symmetric=is_3d or count == 1)
+        has_cost_axis = is_3d or count == 1
+        low, high = self._choose_limits(path, is_symmetric=has_cost_axis)
         if used is not None:
             low = np.minimum(low, used[0, :count])
             high = np.maximum(high, used[1, :count])
@@ -187,12 +171,9 @@ class DescentPathDisplay:
         self._hide_equal_costs(ax)
 
         def add_cost(points: Floats) -> Floats:
-            has_cost_axis = is_3d or count == 1
-            return (
-                np.column_stack([points, self._surface.compute_cost(points)])
-                if has_cost_axis
-                else points
-            )
+            if not has_cost_axis:
+                return points
+            return np.column_stack([points, self._surface.compute_cost(points)])
 
         self.line_ = _style.draw_line(
             ax,
@@ -206,19 +187,14 @@ class DescentPathDisplay:
             zorder=3,
         )
         style = {"color": _style.get_foreground_color(), "linestyle": "", "zorder": 4}
-        ax.plot(
-            *add_cost(path[:1]).T, marker="s", fillstyle="none", label="Start", **style
-        )
-        ax.plot(
-            *add_cost(self.optimum[None]).T,
-            marker="*",
-            markersize=11,
-            label="Optimum",
-            **style,
-        )
+        start = add_cost(path[:1])
+        optimum = add_cost(self.optimum[None])
+        ax.plot(*start.T, marker="s", fillstyle="none", label="Start", **style)
+        ax.plot(*optimum.T, marker="*", markersize=11, label="Optimum", **style)
         for axis in range(count):
-            _style.set_limits(ax, axis, low[axis], high[axis], None)
-        _style.set_labels(ax, *[*self.names, "Cost J"][:2])
+            _style.set_limits(ax, axis, low[axis], high[axis])
+        y_label = self.names[1] if len(self.names) > 1 else "Cost J"
+        _style.set_labels(ax, self.names[0], y_label)
         _style.draw_legend(ax)
         self.ax_ = ax
         self.figure_ = ax.figure
@@ -239,10 +215,8 @@ class DescentPathDisplay:
     def _describe_path(self) -> str:
         step = f"step {len(self.path) - 1:,}"
         labels = {"converged": f"Converged by {step}", "diverged": "Diverging"}
-        return (
-            labels.get(self.outcome, f"Up to {step}")
-            + ", others fixed" * self.are_others_fixed
-        )
+        label = labels.get(self.outcome, f"Up to {step}")
+        return f"{label}, others fixed" if self.are_others_fixed else label
 
     def _truncate_path(self) -> Floats:
         if self.outcome != "diverged":
@@ -266,7 +240,8 @@ class DescentPathDisplay:
         if span.max() < 10 * span.min():
             span = np.maximum(span, 0.7 * span.max())
         margin = 0.55 if is_symmetric else 0.75
-        return (low + high) / 2 - margin * span, (low + high) / 2 + margin * span
+        center = (low + high) / 2
+        return center - margin * span, center + margin * span
 
     def _draw_cost(self, ax: Any, low: Floats, high: Floats, is_3d: bool) -> Any:
         from matplotlib.collections import LineCollection
@@ -293,13 +268,12 @@ class DescentPathDisplay:
         fractions = np.arange(0.5, _CONTOUR_COUNT) / _CONTOUR_COUNT
         style = {"colors": color, "linewidths": 0.7, "alpha": 0.4}
         if np.any(self.l1_weights):
-            return ax.contour(
-                *grid, costs, costs.min() + np.ptp(costs) * fractions**2, **style
-            )
+            levels = costs.min() + np.ptp(costs) * fractions**2
+            return ax.contour(*grid, costs, levels, **style)
         ellipse = self._compute_ellipse(high - low, costs.max() - self.min_cost)
-        lines = [
-            self.centre + fraction * ellipse for fraction in fractions if len(ellipse)
-        ]
+        lines = []
+        if len(ellipse):
+            lines = [self.centre + fraction * ellipse for fraction in fractions]
         return ax.add_collection(LineCollection(lines, **style), autolim=False)
 
     def _compute_ellipse(self, span: Floats, height: float) -> Floats:
@@ -311,7 +285,25 @@ class DescentPathDisplay:
         # axes.
         radii = np.sqrt(2 * height / np.maximum(eigenvalues, 2e-6 * height))
         angle = np.linspace(0, 2 * np.pi, 721)
-        return (np.column_stack([np.cos(angle), np.sin(angle)]) * radii) @ axes.T * span
+        circle = np.column_stack([np.cos(angle), np.sin(angle)])
+        return (circle * radii) @ axes.T * span
+
+
+def build_path_display[Display: DescentPathDisplay](
+    display_class: type[Display], section: Section
+) -> Display:
+    """Return a display of the section, not yet drawn."""
+    return display_class(
+        path=section.recording.steps[:, section.indices],
+        optimum=section.optimum,
+        curvature=section.surface.hessian,
+        names=section.labels,
+        outcome=section.recording.outcome,
+        centre=section.surface.center,
+        min_cost=section.surface.minimum,
+        l1_weights=section.surface.l1,
+        are_others_fixed=section.are_others_fixed,
+    )
 
 
 def _choose_markers(points: Floats) -> Indices:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.sparse import issparse
@@ -17,11 +17,20 @@ from sklearn_gdlr._data.prediction import predict_rows
 from sklearn_gdlr._linalg.array_api import Floats, move_to_host
 from sklearn_gdlr._symbolic.pipelines import ModelParts, split_model, transform_target
 from sklearn_gdlr.plots import _style
-from sklearn_gdlr.plots._feature_grid import build_grid, choose_feature
+from sklearn_gdlr.plots._feature_grid import FeatureGrid, build_grid
 from sklearn_gdlr.plots._recording import get_regressor, record_descent
 
 _MAX_POINT_COUNT = 20_000
 _MAX_OVERSHOOT = 0.5  # how far the axes follow a curve, relative to the data's range
+
+
+class Sample(NamedTuple):
+    """The rows that a plot shows."""
+
+    X: Any
+    y: Floats
+    target_name: str
+    label: str  # for the legend
 
 
 class FitDisplay:
@@ -127,46 +136,28 @@ class FitDisplay:
         """
         _style.import_pyplot()
         check_is_fitted(fitted)
-        sample, actual, data_label = sample_rows(X, y)
-        predicted = _predict_one_target(fitted, sample)
-        target = get_target_name(y)
-        chosen = choose_feature(fitted, sample, feature)
-        if chosen:
-            x, grid, rows = build_grid(sample, chosen[0])
-            curve = np.column_stack([grid, _predict_one_target(fitted, rows)])
-            points = np.column_stack([x, actual])
-            display = cls(points, curve, (chosen[1], target), (data_label, "Model"))
-            ends = predicted
-            if iterations is not None:
-                parts = split_model(fitted)
-                models = _load_iterates(parts, X, y, iterations)
-                values = _predict_iterates(parts, models, rows)
-                display.iteration_curves = {
-                    i: np.column_stack([grid, v])
-                    for i, v in zip(iterations, values.T, strict=True)
-                }
-                if show_residuals:
-                    ends = _predict_iterates(parts, models[:, -1:], sample)[:, 0]
-        elif iterations is not None:
+        sample = sample_rows(X, y)
+        predicted = _predict_one_target(fitted, sample.X)
+        grid = build_grid(fitted, sample.X, feature)
+        if grid is None and iterations is not None:
             raise ValueError(
                 "iterations needs one feature for the x axis. Choose it with feature=."
             )
-        else:
-            display = cls._from_predictions(actual, predicted, target, data_label)
-            ends = actual
-        display.residual_ends = ends if show_residuals else None
+        values = _predict_one_target(fitted, grid.rows) if grid else predicted
+        display = build_fit_display(cls, sample, grid, values)
+        if grid and iterations is not None:
+            parts = split_model(fitted)
+            models = _load_iterates(parts, X, y, iterations)
+            curves = predict_iterates(parts, models, grid.rows)
+            display.iteration_curves = {
+                iteration: np.column_stack([grid.values, curve])
+                for iteration, curve in zip(iterations, curves, strict=True)
+            }
+            if show_residuals:
+                (predicted,) = predict_iterates(parts, models[:, -1:], sample.X)
+        if show_residuals:
+            display.residual_ends = predicted if grid else sample.y
         return display.plot(ax, name=name, line_kwargs=line_kwargs)
-
-    @classmethod
-    def _from_predictions(
-        cls, actual: Floats, predicted: Floats, target: str, data_label: str
-    ) -> Self:
-        return cls(
-            np.column_stack([actual, predicted]),
-            np.linspace([actual.min()] * 2, [actual.max()] * 2, 2),
-            (f"Actual {target}", f"Predicted {target}"),
-            (data_label, "Perfect prediction"),
-        )
 
     def plot(
         self,
@@ -179,20 +170,24 @@ class FitDisplay:
         ax = _style.get_axes(ax)
         used = _style.get_used_limits(ax)
         neutral = _style.get_foreground_color()
-        is_diagonal = (
-            len(self.curve) == 2 and (self.curve[:, 0] == self.curve[:, 1]).all()
-        )
-        curves = {(not is_diagonal and name) or self.legend[1]: self.curve}
+        x, y = self.curve.T
+        is_diagonal = len(x) == 2 and (x == y).all()
+        point_label, curve_label = self.legend
+        # On the diagonal plot the points belong to the model, and the line does not.
+        if is_diagonal:
+            point_label = name or point_label
+        else:
+            curve_label = name or curve_label
+        curves = {curve_label: self.curve}
         if self.iteration_curves:
             curves = {
-                _style.add_prefix(name, f"Iteration {i:,}"): c
-                for i, c in self.iteration_curves.items()
+                _style.add_prefix(name, f"Iteration {iteration:,}"): curve
+                for iteration, curve in self.iteration_curves.items()
             }
-        # On the diagonal plot the points belong to the model, and the line does not.
         style = {"color": neutral, "linewidth": 1} if is_diagonal else {"linewidth": 2}
         self.lines_ = [
-            _style.draw_line(ax, c, line_kwargs, label=label, **style)
-            for label, c in curves.items()
+            _style.draw_line(ax, curve, line_kwargs, label=label, **style)
+            for label, curve in curves.items()
         ]
         self.line_ = self.lines_[-1]
         density = np.log10(max(len(self.points), 100)) - 1
@@ -203,7 +198,7 @@ class FitDisplay:
             color=None if is_diagonal else neutral,
             linewidths=0,
             rasterized=len(self.points) > 5000,
-            label=(is_diagonal and name) or self.legend[0],
+            label=point_label,
         )
         self.residuals_ = None
         if self.residual_ends is not None:
@@ -233,15 +228,36 @@ class FitDisplay:
             low = min(low, margin)
             high = max(high, -margin)
         extremes = np.array(np.minmax(values))
-        bottom, top = visible = np.clip(extremes, low - margin, high + margin)
+        visible = np.clip(extremes, low - margin, high + margin)
         if margin and (visible != extremes).any():
-            bottom = min(bottom, low) - margin / 10
-            top = max(top, high) + margin / 10
+            bottom = min(visible[0], low) - margin / 10
+            top = max(visible[1], high) + margin / 10
             _style.set_limits(ax, 1, bottom, top, used)
 
 
-def sample_rows(X: Any, y: Any) -> tuple[Any, Floats, str]:
-    """Return at most 20,000 rows of X, their y, and a label that says how many."""
+def build_fit_display[Display: FitDisplay](
+    display_class: type[Display],
+    sample: Sample,
+    grid: FeatureGrid | None,
+    predicted: Floats,
+) -> Display:
+    """Return a display of predictions on the grid, or without one on the sample."""
+    target = sample.target_name
+    if grid:
+        points = np.column_stack([grid.data_values, sample.y])
+        curve = np.column_stack([grid.values, predicted])
+        return display_class(
+            points, curve, (grid.name, target), (sample.label, "Model")
+        )
+    points = np.column_stack([sample.y, predicted])
+    ends = np.linspace(sample.y.min(), sample.y.max(), 2)
+    diagonal = np.column_stack([ends, ends])
+    names = f"Actual {target}", f"Predicted {target}"
+    return display_class(points, diagonal, names, (sample.label, "Perfect prediction"))
+
+
+def sample_rows(X: Any, y: Any) -> Sample:
+    """Return at most 20,000 rows of X and y."""
     if is_dask(X):
         raise ValueError(
             "This plot would load the whole Dask collection. Pass a computed sample "
@@ -252,17 +268,14 @@ def sample_rows(X: Any, y: Any) -> tuple[Any, Floats, str]:
     count = X.shape[0] if hasattr(X, "shape") else len(X)
     if validate_input(np.empty((count, 1)), actual).target_count > 1:
         raise ValueError("This plot shows one target. Fit one column of y.")
+    target_name = str(getattr(y, "name", None) or "y")
     if count <= _MAX_POINT_COUNT:
-        return X, actual.ravel(), "Data"
+        return Sample(X, actual.ravel(), target_name, label="Data")
     rows = np.random.default_rng(0).choice(count, _MAX_POINT_COUNT, replace=False)
     rows.sort()
-    sample = _safe_indexing(X.tocsr() if issparse(X) else X, rows)
-    return sample, actual.ravel()[rows], f"{_MAX_POINT_COUNT:,} of {count:,} rows"
-
-
-def get_target_name(y: Any) -> str:
-    """Return the name of a series, and else "y"."""
-    return str(getattr(y, "name", None) or "y")
+    X = _safe_indexing(X.tocsr() if issparse(X) else X, rows)
+    label = f"{_MAX_POINT_COUNT:,} of {count:,} rows"
+    return Sample(X, actual.ravel()[rows], target_name, label)
 
 
 def _predict_one_target(fitted: Any, X: Any) -> Floats:
@@ -298,9 +311,9 @@ def _load_iterates(
     return path[np.minimum(iterations, len(path) - 1)].T
 
 
-def _predict_iterates(parts: ModelParts, models: Floats, rows: Any) -> Floats:
-    """Return a column of predictions on `rows` for each column of `models`."""
+def predict_iterates(parts: ModelParts, models: Floats, rows: Any) -> Floats:
+    """Return a row of predictions on `rows` for each column of `models`."""
     dataset = validate_input(parts.transform_features(rows))
     predictions = move_to_host(predict_rows(dataset, models))
     restore = partial(transform_target, parts.target_transformers, inverse=True)
-    return np.column_stack([restore(column) for column in predictions.T])
+    return np.array([restore(column) for column in predictions.T])

@@ -75,9 +75,8 @@ class LossCurveDisplay:
                 "This plot needs a regressor with loss_curve_. Got "
                 f"{type(regressor).__name__}."
             )
-        return cls(regressor.loss_curve_).plot(
-            ax, name=name, line_kwargs=line_kwargs, **properties
-        )
+        display = cls(regressor.loss_curve_)
+        return display.plot(ax, name=name, line_kwargs=line_kwargs, **properties)
 
     def plot(
         self,
@@ -91,9 +90,8 @@ class LossCurveDisplay:
         ax = _style.get_axes(ax)
         points = np.column_stack([np.arange(len(self.loss_curve)), self.loss_curve])
         marker = "o" if len(points) <= _MAX_MARKED_POINTS else ""
-        self.line_ = _style.draw_line(
-            ax, points, properties | (line_kwargs or {}), marker=marker, label=name
-        )
+        properties |= line_kwargs or {}
+        self.line_ = _style.draw_line(ax, points, properties, marker=marker, label=name)
         _style.format_cost_axes(ax, self.loss_curve)
         if name:
             _style.draw_legend(ax)

@@ -108,33 +108,20 @@ class RegularizationPathDisplay:
         if kind not in ("error", "coef"):
             raise ValueError(f"kind must be 'error' or 'coef'. Got {kind!r}.")
         errors = move_to_host(search.mse_path_)
-        l2_grid = move_to_host(search.l2_regularization_grid_)
-        parameter = "l1_regularization" if len(errors) > 1 else "l2_regularization"
-        values = (
-            errors[:, np.abs(l2_grid - search.l2_regularization_).argmin()]
-            if len(errors) > 1
-            else errors[0]
-        )
+        parameter = "l2_regularization"
+        values = errors[0]
+        if len(errors) > 1:
+            parameter = "l1_regularization"
+            l2_grid = move_to_host(search.l2_regularization_grid_)
+            values = errors[:, np.abs(l2_grid - search.l2_regularization_).argmin()]
         names = None
         if kind == "coef":
-            if not hasattr(search, "_coef_path"):
-                raise ValueError(
-                    "A pickle omits the coefficient path, which would reveal "
-                    "statistics of the training rows. Fit the estimator again."
-                )
-            if (path := move_to_host(search._coef_path)).shape[2] > 1:
-                raise ValueError("kind='coef' shows one target. Fit one column of y.")
-            values = path[..., 0]
+            values = _get_coef_path(search)
             names = _get_feature_names(parts.transformers, search)
         grid = move_to_host(getattr(search, f"{parameter}_grid_"))
+        chosen = getattr(search, f"{parameter}_")
         order = np.argsort(grid)
-        display = cls(
-            grid[order],
-            values[order],
-            getattr(search, f"{parameter}_"),
-            parameter,
-            names,
-        )
+        display = cls(grid[order], values[order], chosen, parameter, names)
         return display.plot(ax, name=name, line_kwargs=line_kwargs)
 
     def plot(
@@ -152,38 +139,12 @@ class RegularizationPathDisplay:
         elif positive.size:
             ax.set_xscale("symlog", linthresh=positive.min())
         if self.feature_names is None:
-            curves = [("Mean over folds", np.nanmean(self.values, axis=1))]
+            self.lines_ = [self._draw_error(ax, name, line_kwargs)]
+            color = self.lines_[0].get_color()
         else:
-            sizes = np.abs(self.values).max(axis=0)
-            largest = np.sort(np.argsort(-sizes)[:_MAX_CURVES])
-            curves = [(self.feature_names[j], self.values[:, j]) for j in largest]
-        # Only the largest get a color and a label, since the colors would repeat.
-        ranks = np.argsort(np.argsort([-np.abs(curve).max() for _, curve in curves]))
-        faint = {
-            "color": _style.get_foreground_color(),
-            "alpha": 0.25,
-            "linewidth": 0.8,
-        }
-        self.lines_ = [
-            _style.draw_line(
-                ax,
-                np.column_stack([self.penalties, curve]),
-                line_kwargs,
-                **{"label": _style.add_prefix(name, label)}
-                if rank < _MAX_NAMED_CURVES
-                else faint | {"gid": "unnamed"},
-            )
-            for rank, (label, curve) in zip(ranks, curves, strict=True)
-        ]
+            self.lines_ = self._draw_coefficients(ax, name, line_kwargs)
+            color = _style.get_foreground_color()
         self.line_ = self.lines_[0]
-        color = _style.get_foreground_color()
-        if self.feature_names is None:
-            mean = curves[0][1]
-            color = self.line_.get_color()
-            fold_count = self.values.shape[1]
-            error = np.nanstd(self.values, axis=1) / np.sqrt(max(fold_count - 1, 1))
-            band = mean - error, mean + error
-            ax.fill_between(self.penalties, *band, color=color, alpha=0.2, linewidth=0)
         label = _style.add_prefix(name, f"Chosen: {self.chosen:.3g}")
         self.chosen_line_ = ax.axvline(
             self.chosen, color=color, linestyle=":", label=label
@@ -196,12 +157,51 @@ class RegularizationPathDisplay:
         self.figure_ = ax.figure
         return self
 
+    def _draw_error(self, ax: Any, name: str | None, line_kwargs: Any) -> Any:
+        """Draw the mean over folds within its standard error, and return the line."""
+        mean = np.nanmean(self.values, axis=1)
+        points = np.column_stack([self.penalties, mean])
+        label = _style.add_prefix(name, "Mean over folds")
+        line = _style.draw_line(ax, points, line_kwargs, label=label)
+        fold_count = self.values.shape[1]
+        error = np.nanstd(self.values, axis=1) / np.sqrt(max(fold_count - 1, 1))
+        style = {"color": line.get_color(), "alpha": 0.2, "linewidth": 0}
+        ax.fill_between(self.penalties, mean - error, mean + error, **style)
+        return line
+
+    def _draw_coefficients(self, ax: Any, name: str | None, line_kwargs: Any) -> Any:
+        """Only the largest get a color and a label, since the colors would repeat."""
+        assert self.feature_names is not None
+        sizes = np.abs(self.values).max(axis=0)
+        shown = np.sort(np.argsort(-sizes)[:_MAX_CURVES])
+        named = shown[np.argsort(-sizes[shown])[:_MAX_NAMED_CURVES]]
+        color = _style.get_foreground_color()
+        lines = []
+        for index in shown:
+            style = {"color": color, "alpha": 0.25, "linewidth": 0.8, "gid": "unnamed"}
+            if index in named:
+                style = {"label": _style.add_prefix(name, self.feature_names[index])}
+            points = np.column_stack([self.penalties, self.values[:, index]])
+            lines.append(_style.draw_line(ax, points, line_kwargs, **style))
+        return lines
+
+
+def _get_coef_path(search: GDLinearRegressionCV) -> Floats:
+    if not hasattr(search, "_coef_path"):
+        raise ValueError(
+            "A pickle omits the coefficient path, which would reveal "
+            "statistics of the training rows. Fit the estimator again."
+        )
+    path = move_to_host(search._coef_path)
+    if path.shape[2] > 1:
+        raise ValueError("kind='coef' shows one target. Fit one column of y.")
+    return path[..., 0]
+
 
 def _get_feature_names(
     transformers: list[Any], search: GDLinearRegressionCV
 ) -> list[str]:
     names = get_output_names(transformers)
-    return [
-        str(name)
-        for name in (get_input_feature_names(search) if names is None else names)
-    ]
+    if names is None:
+        names = get_input_feature_names(search)
+    return [str(name) for name in names]
