@@ -245,6 +245,11 @@ def _format_term(factors: tuple[int, ...], feature_names: Any) -> str:
     return " ".join(powers) if powers else "1"
 
 
+def get_monomials(transformer: PolynomialFeatures) -> Monomials:
+    """Return the terms of a fitted expansion."""
+    return transformer._monomials
+
+
 def _check_output_width(monomials: Monomials, dataset: Dataset) -> int:
     width = monomials.count_terms()
     is_sparse = dataset.is_sparse
