@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from sklearn_gdlr._data.inputs.validation import validate_input
 from sklearn_gdlr._data.prediction import unstack_model
 from sklearn_gdlr._estimator.start import validate_model
+from sklearn_gdlr._estimator.validation import validate_input
 from sklearn_gdlr._linalg.array_api import Floats
 from sklearn_gdlr._objectives.least_squares import MatrixFreeObjective
 from sklearn_gdlr._objectives.parameterization import Parameterization

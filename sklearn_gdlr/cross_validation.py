@@ -14,14 +14,14 @@ from sklearn.utils.metadata_routing import (
 )
 
 from sklearn_gdlr._data.inputs.dask import check_row_pairing, is_dask, pin_row_order
-from sklearn_gdlr._data.inputs.validation import validate_input
 from sklearn_gdlr._estimator import messages
 from sklearn_gdlr._estimator.base import fit_atomically
 from sklearn_gdlr._estimator.callbacks import FitReporter
 from sklearn_gdlr._estimator.linear_model import BaseLinearRegressor
 from sklearn_gdlr._estimator.parameters import PENALTY_CONSTRAINTS, build_regularization
 from sklearn_gdlr._estimator.sklearn_compat import Interval, StrOptions
-from sklearn_gdlr._estimator.state import ModelLayout, store_model
+from sklearn_gdlr._estimator.state import ModelLayout, store_coef_path, store_model
+from sklearn_gdlr._estimator.validation import validate_input
 from sklearn_gdlr._linalg.array_api import Floats, move_to_device
 from sklearn_gdlr._model_selection.folds import (
     compute_kfold_statistics,
@@ -298,7 +298,7 @@ n_features)
         self.l1_regularization_grid_ = move_to_device(l1_grid, reference)
         self.l2_regularization_grid_ = move_to_device(l2_grid, reference)
         self.mse_path_ = move_to_device(np.moveaxis(errors, 0, -1) ** 2, reference)
-        self._coef_path = move_to_device(path[:, :-1], reference)
+        store_coef_path(self, move_to_device(path[:, :-1], reference))
         messages.warn_on_result(self, result, config)
 
 

@@ -10,9 +10,10 @@ from sklearn.base import OneToOneFeatureMixin, is_regressor
 from sklearn.linear_model import GammaRegressor, PoissonRegressor, TweedieRegressor
 from sklearn.utils.validation import check_is_fitted
 
-from sklearn_gdlr._data.inputs.validation import check_same_labels, get_column_labels
+from sklearn_gdlr._data.inputs.labels import get_column_labels
 from sklearn_gdlr._data.prediction import stack_model, unstack_model
 from sklearn_gdlr._estimator.state import get_recorded_labels, get_scale_exponents
+from sklearn_gdlr._estimator.validation import check_same_labels
 from sklearn_gdlr._linalg.array_api import Array, Floats
 from sklearn_gdlr._symbolic.evaluation import evaluate_terms
 from sklearn_gdlr._symbolic.expansion import expand_model

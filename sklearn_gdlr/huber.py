@@ -6,7 +6,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from sklearn_gdlr._data.dataset import LocalDataset
-from sklearn_gdlr._data.inputs.validation import validate_input
 from sklearn_gdlr._estimator import messages
 from sklearn_gdlr._estimator.base import fit_atomically
 from sklearn_gdlr._estimator.callbacks import FitReporter
@@ -18,6 +17,7 @@ from sklearn_gdlr._estimator.parameters import resolve_tol
 from sklearn_gdlr._estimator.sklearn_compat import Interval, StrOptions
 from sklearn_gdlr._estimator.start import choose_start
 from sklearn_gdlr._estimator.state import ModelLayout, store_iterations
+from sklearn_gdlr._estimator.validation import validate_input
 from sklearn_gdlr._linalg.array_api import (
     move_to_host,
 )

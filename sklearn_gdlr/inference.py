@@ -8,14 +8,11 @@ from scipy import special
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_gdlr._data.inputs.dask import pin_row_order
-from sklearn_gdlr._data.inputs.validation import (
-    check_row_alignment,
-    validate_groups,
-    validate_input,
-)
+from sklearn_gdlr._data.inputs.labels import check_row_alignment, validate_groups
 from sklearn_gdlr._data.prediction import stack_model
 from sklearn_gdlr._estimator.messages import emit_warning
 from sklearn_gdlr._estimator.state import get_statistics
+from sklearn_gdlr._estimator.validation import validate_input
 from sklearn_gdlr._inference.ols import (
     WhitenedFit,
     check_least_squares,

@@ -10,8 +10,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from sklearn_gdlr._data.prediction import stack_model
 from sklearn_gdlr._estimator import state
+from sklearn_gdlr._estimator.fitting import build_statistics_problem
 from sklearn_gdlr._estimator.messages import warn_on_result
-from sklearn_gdlr._estimator.parameters import build_problem, build_solver_config
+from sklearn_gdlr._estimator.parameters import build_solver_config
 from sklearn_gdlr._solvers.solve import solve_problem
 from sklearn_gdlr._statistics.moments import Moments
 from sklearn_gdlr._statistics.sufficient import SufficientStatistics
@@ -71,7 +72,7 @@ def _merge_regressors(merged: GDLinearRegression, parts: list[Any]) -> None:
             f"half_life={merged.half_life}."
         )
     config = config._replace(max_iter=max(config.max_iter, 1))
-    result = solve_problem(build_problem(merged, None, statistics), config)
+    result = solve_problem(build_statistics_problem(merged, statistics), config)
     layout = state.ModelLayout(
         merged.coef_.ndim == 1, merged.coef_, merged.fit_intercept
     )

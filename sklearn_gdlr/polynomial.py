@@ -15,7 +15,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from sklearn_gdlr._data.block import get_operations, is_finite
 from sklearn_gdlr._data.dataset import Dataset, LocalDataset, get_result_dtype
-from sklearn_gdlr._data.inputs.validation import validate_input
 from sklearn_gdlr._data.monomials import (
     MAX_DENSE_COLUMNS,
     MAX_INDEX,
@@ -35,6 +34,7 @@ from sklearn_gdlr._estimator.sklearn_compat import (
     StrOptions,
     get_input_feature_names,
 )
+from sklearn_gdlr._estimator.validation import validate_input
 from sklearn_gdlr._linalg.array_api import Array, get_namespace, move_to_device
 from sklearn_gdlr._statistics.moments import compute_ranges
 

@@ -6,8 +6,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import MultiOutputMixin
 
-from sklearn_gdlr._data.dataset import Dataset
-from sklearn_gdlr._data.inputs.validation import validate_input
 from sklearn_gdlr._estimator import state
 from sklearn_gdlr._estimator.base import (
     fit_atomically,
@@ -15,23 +13,24 @@ from sklearn_gdlr._estimator.base import (
     skip_empty_chunk,
 )
 from sklearn_gdlr._estimator.callbacks import FitReporter
+from sklearn_gdlr._estimator.fitting import (
+    accumulate_statistics,
+    build_problem,
+    build_statistics_problem,
+    check_max_iter,
+    validate_fit,
+)
 from sklearn_gdlr._estimator.linear_model import BaseLinearRegressor
 from sklearn_gdlr._estimator.messages import warn_on_result, warn_on_slow_stream
 from sklearn_gdlr._estimator.parameters import (
     PENALTY_CONSTRAINTS,
-    build_accumulated_problem,
-    build_problem,
     build_solver_config,
-    check_statistics_size,
 )
 from sklearn_gdlr._estimator.sklearn_compat import Interval, StrOptions
 from sklearn_gdlr._estimator.start import choose_start
+from sklearn_gdlr._estimator.validation import validate_input
 from sklearn_gdlr._inference.ols import check_least_squares, compute_prediction_std
 from sklearn_gdlr._linalg.array_api import Array
-from sklearn_gdlr._objectives.problem import Problem
-from sklearn_gdlr._solvers.config import IncrementalState, SolverConfig
-from sklearn_gdlr._solvers.plan import MAX_NARROW_FEATURES
-from sklearn_gdlr._solvers.result import FitResult
 from sklearn_gdlr._solvers.solve import LEARNING_RATE_SOLVERS, solve_problem
 
 
@@ -248,19 +247,19 @@ n_features)
             If the learning rate is too large for the data.
         """
         reporter = FitReporter(self, "fit", X, y, sample_weight, params)
-        dataset, config = self._validate_fit(
-            X, y, sample_weight, coef_init, intercept_init
+        dataset, config = validate_fit(
+            self, X, y, sample_weight, coef_init, intercept_init
         )
         layout = state.ModelLayout.from_dataset(dataset, self)
         with (
             dataset.limit_blas_threads(),
             reporter.report_fit(config.max_iter, layout) as callback,
         ):
-            build = build_accumulated_problem if self.half_life else build_problem
-            problem = build(self, dataset)
+            state.store_statistics(self, None)  # callbacks must not see the last fit's
+            problem = build_problem(self, dataset)
             result = solve_problem(problem, config._replace(callback=callback))
             state.store_result(self, result, config, layout)
-            self._store_statistics(problem, result)
+            state.store_fit_statistics(self, problem, result)
         warn_on_result(self, result, config)
         return self
 
@@ -298,11 +297,11 @@ n_features)
             X, y, sample_weight, estimator=self, reset=not is_continued
         )
         start = choose_start(self, dataset, is_continued=is_continued)
-        solver_state = state.get_solver_state(self)
-        config = build_solver_config(self, start, solver_state, is_stream=True)
-        _check_max_iter(config)
         if is_continued and dataset.row_count == 0:
             return self
+        solver_state = state.get_solver_state(self)
+        config = build_solver_config(self, start, solver_state, is_stream=True)
+        check_max_iter(config)
         earlier = None
         if is_continued and not config.is_chunk:
             earlier = state.get_statistics(self, "An exact partial_fit")
@@ -311,17 +310,15 @@ n_features)
             if config.is_chunk:
                 problem = build_problem(self, dataset)
             else:
-                problem = build_accumulated_problem(self, dataset, earlier)
+                statistics = accumulate_statistics(self, dataset, earlier)
+                problem = build_statistics_problem(self, statistics)
             with reporter.report_fit(config.max_iter, layout) as callback:
                 result = solve_problem(problem, config._replace(callback=callback))
                 state.store_result(self, result, config, layout)
                 state.store_statistics(self, problem.statistics, is_checkpoint=True)
             warn_on_result(self, result, config)
-            if config.is_chunk and not solver_state.has_warned:
-                has_warned = warn_on_slow_stream(self, result, config)
-                self._solver_state = state.get_solver_state(self)._replace(
-                    has_warned=has_warned
-                )
+            if config.is_chunk and warn_on_slow_stream(self, result, config):
+                state.mark_stream_as_warned(self)
         return self
 
     @name_columns_in_errors
@@ -350,46 +347,3 @@ n_features)
         check_least_squares(self)
         std, _ = compute_prediction_std(self, X)
         return predictions, std
-
-    def _validate_fit(
-        self, X: Any, y: Any, sample_weight: Any, coef_init: Any, intercept_init: Any
-    ) -> tuple[Dataset, SolverConfig]:
-        is_continued = self.warm_start and hasattr(self, "coef_") and coef_init is None
-        solver_state = IncrementalState()
-        if is_continued:
-            self._check_same_columns(X)
-            solver_state = state.get_solver_state(self).reset_counts()
-        dataset = validate_input(X, y, sample_weight, estimator=self, reset=True)
-        if self._is_storage_forced:
-            check_statistics_size(dataset)
-        start = choose_start(
-            self, dataset, coef_init, intercept_init, is_continued=is_continued
-        )
-        config = build_solver_config(self, start, solver_state)
-        if coef_init is None and intercept_init is None:
-            _check_max_iter(config)
-        return dataset, config
-
-    def _check_same_columns(self, X: Any) -> None:
-        try:
-            validate_input(X, estimator=self, warn_on_missing_names=False)
-        except ValueError as error:
-            raise ValueError(f"{error} To start over, set warm_start=False.") from error
-
-    @property
-    def _is_storage_forced(self) -> bool:
-        return self.store_statistics != "auto" and bool(self.store_statistics)
-
-    def _store_statistics(self, problem: Problem, result: FitResult) -> None:
-        statistics = problem.statistics
-        if self._is_storage_forced or problem.feature_count <= MAX_NARROW_FEATURES:
-            statistics = result.statistics or problem.load_statistics()
-        state.store_statistics(self, statistics, is_checkpoint=False)
-
-
-def _check_max_iter(config: SolverConfig) -> None:
-    if config.name == "conjugate" and not config.max_iter:
-        raise ValueError(
-            "max_iter=0 takes no step, so it needs a learning_rate, coef_init or "
-            "intercept_init. Set max_iter to at least 1."
-        )

@@ -12,7 +12,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from sklearn_gdlr._data.block import compute_finite_flag, get_operations
 from sklearn_gdlr._data.dataset import Dataset, LocalDataset
-from sklearn_gdlr._data.inputs.validation import validate_input
 from sklearn_gdlr._estimator.base import (
     BaseGDEstimator,
     fit_atomically,
@@ -23,6 +22,7 @@ from sklearn_gdlr._estimator.base import (
 from sklearn_gdlr._estimator.callbacks import FitReporter
 from sklearn_gdlr._estimator.messages import is_badly_scaled
 from sklearn_gdlr._estimator.sklearn_compat import StrOptions
+from sklearn_gdlr._estimator.validation import validate_input
 from sklearn_gdlr._linalg.array_api import (
     Array,
     Floats,

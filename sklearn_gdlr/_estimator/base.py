@@ -19,13 +19,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from sklearn_gdlr._data.dataset import Dataset
 from sklearn_gdlr._data.inputs.dask import is_dask
-from sklearn_gdlr._data.inputs.validation import validate_input
 from sklearn_gdlr._estimator.serialization import decode_state, encode_state
 from sklearn_gdlr._estimator.sklearn_compat import (
     check_same_namespace,
     get_output_config,
     validate_changed_parameters,
 )
+from sklearn_gdlr._estimator.validation import validate_input
 from sklearn_gdlr.exceptions import EmptyDatasetError, NonFiniteValueError
 
 _fit_locks: WeakKeyDictionary[BaseEstimator, RLock] = WeakKeyDictionary()

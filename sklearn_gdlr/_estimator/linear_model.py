@@ -10,7 +10,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from sklearn_gdlr._data.block import Block, check_finite, get_operations, is_finite
 from sklearn_gdlr._data.dataset import Dataset, LocalDataset
-from sklearn_gdlr._data.inputs.validation import validate_input
 from sklearn_gdlr._data.prediction import (
     predict_block,
     predict_rows,
@@ -18,6 +17,7 @@ from sklearn_gdlr._data.prediction import (
 )
 from sklearn_gdlr._estimator.base import BaseGDEstimator, name_columns_in_errors
 from sklearn_gdlr._estimator.messages import emit_warning
+from sklearn_gdlr._estimator.validation import validate_input
 from sklearn_gdlr._linalg.array_api import (
     Array,
     Floats,

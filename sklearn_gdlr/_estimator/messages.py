@@ -57,7 +57,9 @@ def warn_on_ambiguous_rank(estimator: Any, ambiguity: RankAmbiguity) -> None:
 def warn_on_slow_stream(
     estimator: Any, result: FitResult, config: SolverConfig
 ) -> bool:
-    """Warn if a stream makes almost no progress. Return whether it warned."""
+    """Warn once if a stream makes almost no progress. Return whether it warned."""
+    if config.state.has_warned:
+        return False
     rms = np.hypot(result.mean, result.std)[: estimator.n_features_in_]
     rms = np.append(rms, estimator.fit_intercept)
     if rms.max() <= _MAX_STREAMED_RMS * rms[rms > 0].min(initial=np.inf).clip(1):

@@ -6,21 +6,13 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from sklearn_gdlr._data.dataset import Dataset
 from sklearn_gdlr._estimator.sklearn_compat import StrOptions, get_input_feature_names
 from sklearn_gdlr._estimator.state import get_recorded_labels
 from sklearn_gdlr._linalg.array_api import Floats, move_to_host
 from sklearn_gdlr._objectives.penalty import Regularization
-from sklearn_gdlr._objectives.problem import Problem
 from sklearn_gdlr._solvers.config import IncrementalState, SolverConfig
 from sklearn_gdlr._solvers.iteration import (
     check_path_size,
-)
-from sklearn_gdlr._statistics.computation import compute_statistics
-from sklearn_gdlr._statistics.decay import compute_decayed_statistics
-from sklearn_gdlr._statistics.sufficient import (
-    MAX_FACTOR_FEATURES,
-    SufficientStatistics,
 )
 
 PENALTY_CONSTRAINTS: dict[str, list[Any]] = {
@@ -33,18 +25,10 @@ _TYPICAL_ITERATION_COUNT = 1000
 
 def resolve_solver_name(estimator: Any) -> str:
     """Return `solver`, with "auto" resolved."""
-    name = estimator.solver
     has_rate = estimator.learning_rate != "auto"
+    name = estimator.solver
     if name == "auto":
-        if estimator.momentum is not None and estimator.batch_size is not None:
-            raise ValueError(
-                f"momentum={estimator.momentum} selects solver='momentum', but "
-                f"batch_size={estimator.batch_size} selects solver='minibatch'. Set "
-                "only one of them."
-            )
-        name = "batch" if has_rate else "conjugate"
-        name = name if estimator.momentum is None else "momentum"
-        name = name if estimator.batch_size is None else "minibatch"
+        name = _infer_solver_name(estimator)
     if name == "conjugate" and has_rate:
         raise ValueError(
             "solver='conjugate' uses a line search, so it takes no learning_rate. "
@@ -58,6 +42,20 @@ def resolve_solver_name(estimator: Any) -> str:
     return str(name)
 
 
+def _infer_solver_name(estimator: Any) -> str:
+    if estimator.momentum is not None and estimator.batch_size is not None:
+        raise ValueError(
+            f"momentum={estimator.momentum} selects solver='momentum', but "
+            f"batch_size={estimator.batch_size} selects solver='minibatch'. Set only "
+            "one of them."
+        )
+    if estimator.momentum is not None:
+        return "momentum"
+    if estimator.batch_size is not None:
+        return "minibatch"
+    return "conjugate" if estimator.learning_rate == "auto" else "batch"
+
+
 def build_solver_config(
     estimator: Any,
     start: Floats,
@@ -65,7 +63,7 @@ def build_solver_config(
     *,
     is_stream: bool = False,
 ) -> SolverConfig:
-    """Collect the solver settings of a `GDLinearRegression`."""
+    """Collect the solver settings of a `GDLinearRegression`. It may draw a seed."""
     name = resolve_solver_name(estimator)
     is_chunk = is_stream and name != "conjugate"
     settings = {"momentum": estimator.momentum, "batch_size": estimator.batch_size}
@@ -94,39 +92,6 @@ def build_solver_config(
 def resolve_tol(estimator: Any) -> float | None:
     """Return `tol`, or None for the solver's default."""
     return None if estimator.tol in ("auto", None) else float(estimator.tol)
-
-
-def build_problem(
-    estimator: Any, rows: Dataset | None, statistics: SufficientStatistics | None = None
-) -> Problem:
-    """Return the problem that the parameters of a `GDLinearRegression` state."""
-    l1 = estimator.l1_regularization
-    regularization = build_regularization(estimator, l1, estimator.l2_regularization)
-    return Problem(rows, statistics, estimator.fit_intercept, regularization)
-
-
-def build_accumulated_problem(
-    estimator: Any, dataset: Dataset, earlier: SufficientStatistics | None = None
-) -> Problem:
-    """Return the problem of the `earlier` rows and these, after any decay."""
-    check_statistics_size(dataset)
-    if estimator.half_life:
-        statistics = compute_decayed_statistics(dataset, estimator.half_life, earlier)
-    else:
-        statistics = compute_statistics(dataset)
-        statistics = earlier.merge_statistics(statistics) if earlier else statistics
-    return build_problem(estimator, None, statistics)
-
-
-def check_statistics_size(dataset: Dataset) -> None:
-    """Raise an error if the statistics of `dataset` are too large to keep."""
-    if dataset.feature_count > MAX_FACTOR_FEATURES:
-        raise ValueError(
-            "An exact partial_fit, half_life and store_statistics=True need a d × d "
-            f"factor, which is limited to {MAX_FACTOR_FEATURES:,} features, and X has "
-            f"{dataset.feature_count:,}. Use fit with the defaults, or "
-            'solver="minibatch".'
-        )
 
 
 def build_regularization(estimator: Any, l1: float, l2: float) -> Regularization:

@@ -13,12 +13,13 @@ from sklearn_gdlr._estimator.messages import explain_divergence
 from sklearn_gdlr._linalg.array_api import Array, Floats, move_to_device
 from sklearn_gdlr._linalg.factorization import count_leading_true
 from sklearn_gdlr._objectives.parameterization import OUT_OF_RANGE_MESSAGE
+from sklearn_gdlr._objectives.problem import Problem
 from sklearn_gdlr._solvers.config import IncrementalState, SolverConfig
-from sklearn_gdlr._solvers.plan import MAX_NARROW_FEATURES
 from sklearn_gdlr._solvers.result import FitResult, Status
 from sklearn_gdlr._statistics.sufficient import SufficientStatistics
 from sklearn_gdlr.exceptions import DivergenceError
 
+_MAX_AUTO_STORED_FEATURES = 256
 _OPTIONAL_ATTRIBUTES = (
     "rank_",
     "coef_path_",
@@ -55,10 +56,15 @@ class ModelLayout(NamedTuple):
         return {"coef_": coef, "intercept_": intercept if self.has_intercept else 0.0}
 
 
-def store_model(estimator: Any, result: FitResult, layout: ModelLayout) -> None:
-    """Set `coef_` and `intercept_`."""
+def check_model_range(result: FitResult) -> None:
+    """Raise an error if the model has overflowed."""
     if result.status is Status.DIVERGED or not np.isfinite(result.model).all():
         raise ValueError(OUT_OF_RANGE_MESSAGE)
+
+
+def store_model(estimator: Any, result: FitResult, layout: ModelLayout) -> None:
+    """Set `coef_` and `intercept_`."""
+    check_model_range(result)
     vars(estimator).update(layout.convert_to_attributes(result.model))
     # The precision of an equation needs each column's order of magnitude. Unlike the
     # means, that reveals no row.
@@ -105,11 +111,28 @@ def store_result(
 
 
 def store_statistics(
-    estimator: Any, statistics: SufficientStatistics | None, *, is_checkpoint: bool
+    estimator: Any,
+    statistics: SufficientStatistics | None,
+    *,
+    is_checkpoint: bool = False,
 ) -> None:
     """Keep the statistics. Those of a checkpoint are pickled by default."""
     estimator._statistics = statistics
     estimator._is_checkpoint = is_checkpoint
+
+
+def store_fit_statistics(estimator: Any, problem: Problem, result: FitResult) -> None:
+    """Keep the statistics of a fit, as `store_statistics` and `half_life` ask."""
+    statistics = problem.statistics
+    is_narrow = problem.feature_count <= _MAX_AUTO_STORED_FEATURES
+    if is_narrow or is_storage_forced(estimator):
+        statistics = result.statistics or problem.load_statistics()
+    store_statistics(estimator, statistics)
+
+
+def is_storage_forced(estimator: Any) -> bool:
+    """Return whether `store_statistics` is True."""
+    return estimator.store_statistics != "auto" and bool(estimator.store_statistics)
 
 
 def get_statistics(estimator: Any, purpose: str) -> SufficientStatistics:
@@ -120,7 +143,7 @@ def get_statistics(estimator: Any, purpose: str) -> SufficientStatistics:
             f"{purpose} needs the sufficient statistics of the training rows, but "
             f"with store_statistics={estimator.store_statistics!r} this model has "
             "none. They are left out of a pickle of fit, of a fit on more than "
-            f"{MAX_NARROW_FEATURES} features, and of partial_fit with a learning "
+            f"{_MAX_AUTO_STORED_FEATURES} features, and of partial_fit with a learning "
             "rate. Fit again with store_statistics=True and the default solver."
         )
     return statistics
@@ -136,6 +159,11 @@ def get_solver_state(estimator: Any) -> IncrementalState:
     return vars(estimator).get("_solver_state") or IncrementalState()
 
 
+def mark_stream_as_warned(estimator: Any) -> None:
+    """Record that the stream has warned of its unscaled columns."""
+    estimator._solver_state = get_solver_state(estimator)._replace(has_warned=True)
+
+
 def get_scale_exponents(estimator: Any) -> bytes | None:
     """Return the binary exponents of each column's RMS, and then of its std."""
     return vars(estimator).get("_scale_exponents")
@@ -144,6 +172,11 @@ def get_scale_exponents(estimator: Any) -> bytes | None:
 def get_recorded_labels(estimator: Any) -> tuple[list[str] | None, list[str] | None]:
     """Return the column labels of X and of y that scikit-learn does not record."""
     return vars(estimator).get("_column_labels"), vars(estimator).get("_target_labels")
+
+
+def store_coef_path(estimator: Any, path: Array) -> None:
+    """Keep a search's coefficients along its grid. They are never pickled."""
+    estimator._coef_path = path
 
 
 def get_coef_path(estimator: Any) -> Array:

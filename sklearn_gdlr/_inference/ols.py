@@ -12,9 +12,9 @@ import numpy as np
 from sklearn_gdlr._data.block import is_finite, multiply_design
 from sklearn_gdlr._data.dataset import Dataset, LocalDataset
 from sklearn_gdlr._data.dense import cast_to_float64
-from sklearn_gdlr._data.inputs.validation import validate_input
 from sklearn_gdlr._data.prediction import stack_model
 from sklearn_gdlr._estimator.state import get_statistics
+from sklearn_gdlr._estimator.validation import validate_input
 from sklearn_gdlr._linalg.array_api import (
     Array,
     Floats,

@@ -76,13 +76,7 @@ def decide_rank(factor: RFactor, rounding: RoundingModel) -> RankDecision:
     columns = pivoted.pivots[: len(inverse)]
     is_rounding, is_doubtful = _classify_directions(inverse, columns, rounding)
     is_doubtful |= is_tiny[columns] & ~is_rounding
-    # How far a new row could plausibly move each direction, by column.
-    widest = rounding.size.max() / rounding.unit
-    deviation = np.where(is_tiny, np.maximum(widest, rounding.magnitude), rounding.norm)
-    directions = inverse / rounding.norm[columns, None]
-    sensitivity = np.abs(directions) * deviation[columns, None]
-    penalty = compute_column_norms(directions * rounding.l2_root[columns, None])
-    is_damped = penalty**2 >= compute_column_norms(sensitivity)
+    sensitivity, is_damped = _assess_new_rows(inverse, columns, is_tiny, rounding)
     is_candidate = (is_rounding | is_doubtful) & ~is_damped
 
     is_significant, is_strong = _test_effects(pivoted, inverse, is_candidate, rounding)
@@ -140,6 +134,21 @@ def _classify_directions(
     is_scaled_float32 = find_explained(rounding.hidden_error * rounding.is_float32)
     is_rounding |= is_candidate & is_scaled_float32
     return is_rounding, is_candidate & ~is_rounding
+
+
+def _assess_new_rows(
+    inverse: Floats, columns: Indices, is_tiny: Mask, rounding: RoundingModel
+) -> tuple[Floats, Mask]:
+    """Return how far each column of a new row could plausibly move each direction.
+
+    Also return the directions for which the L2 penalty makes that harmless.
+    """
+    widest = rounding.unweighted_norm.max() / rounding.unit
+    deviation = np.where(is_tiny, np.maximum(widest, rounding.magnitude), rounding.norm)
+    directions = inverse / rounding.norm[columns, None]
+    sensitivity = np.abs(directions) * deviation[columns, None]
+    penalty = compute_column_norms(directions * rounding.l2_root[columns, None])
+    return sensitivity, penalty**2 >= compute_column_norms(sensitivity)
 
 
 def _test_effects(

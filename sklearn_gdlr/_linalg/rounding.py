@@ -16,6 +16,7 @@ SMALL_SIZE = 1e-5
 
 _SCALED_FLOAT32_ERROR = 1e-4  # a scaler removes the offset, but not its rounding error
 _NEGLIGIBLE_RATIO = 1e-12  # beside the widest column
+_NEGLIGIBLE_FLOAT32_RATIO = 64 * FLOAT32_EPSILON
 _NULL_COMPONENT_RATIO = 1e-4  # the same, for a column that PCA may have produced
 _MAX_CORRELATION = 1e-6  # of a principal component with another
 _MAX_CENTERED_MEAN = 1e-3  # in standard errors
@@ -26,7 +27,7 @@ class RoundingModel(NamedTuple):
 
     norm: Floats  # root mean square, about the mean if there is an intercept
     magnitude: Floats  # root mean square about zero
-    size: Floats  # `norm` in the user's units, if the weights are ignored
+    unweighted_norm: Floats  # `norm` in the user's units, if the weights are ignored
     mean: Floats  # the mean, likewise
     is_float32: Mask
     l2_root: Floats  # square root of the L2 penalty on each coefficient
@@ -64,20 +65,23 @@ class RoundingModel(NamedTuple):
 
         `get_covariances` returns the inner products of one column with all.
         """
-        widest = int(self.size.argmax())
-        max_size = self.size[widest]
-        is_narrow = self.size < _NULL_COMPONENT_RATIO * max_size
-        is_small = self.size < SMALL_SIZE
+        size = self.unweighted_norm
+        widest = int(size.argmax())
+        max_size = size[widest]
+        is_narrow = size < _NULL_COMPONENT_RATIO * max_size
+        is_small = size < SMALL_SIZE
         varies = self.norm > 0
         if not (varies & (is_small | is_narrow)).any():
             return np.zeros_like(varies)
-        ratio = np.where(self.is_float32, 64 * FLOAT32_EPSILON, _NEGLIGIBLE_RATIO)
-        is_negligible = self.size < ratio * max_size
-        is_nearly_constant = self.size < SMALL_SIZE * np.abs(self.mean)
+        ratio = np.where(self.is_float32, _NEGLIGIBLE_FLOAT32_RATIO, _NEGLIGIBLE_RATIO)
+        is_negligible = size < ratio * max_size
+        is_nearly_constant = size < SMALL_SIZE * np.abs(self.mean)
         # PCA centers all its components, and makes them uncorrelated.
-        max_mean = _MAX_CENTERED_MEAN * self.size / np.sqrt(self.row_count)
+        max_mean = _MAX_CENTERED_MEAN * size / np.sqrt(self.row_count)
         max_mean += ratio * max_size
-        max_mean += is_narrow * 64 * abs(self.mean[widest])  # the error of centering
+        max_mean += (
+            is_narrow * ROUNDING_ULPS**2 * abs(self.mean[widest])
+        )  # the error of centering
         are_centered = (np.abs(self.mean) <= max_mean).all()
         max_covariance = _MAX_CORRELATION * self.norm * self.norm[widest]
         is_uncorrelated = np.abs(get_covariances(widest)) < max_covariance

@@ -8,7 +8,7 @@ from sklearn import model_selection
 from sklearn.utils import indexable
 
 from sklearn_gdlr._data.inputs.dask import is_dask
-from sklearn_gdlr._data.inputs.validation import check_row_alignment, validate_groups
+from sklearn_gdlr._data.inputs.labels import check_row_alignment, validate_groups
 from sklearn_gdlr._linalg.array_api import Indices, is_device_array, move_to_host
 from sklearn_gdlr._model_selection.folds import Split
 

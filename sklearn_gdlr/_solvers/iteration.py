@@ -49,13 +49,19 @@ def run_solver(solver: Solver, config: SolverConfig) -> FitResult:
     Also stop if the cost exceeds the solver's `divergence_threshold`, the callback
     returns True, or `max_iter` is reached.
     """
+
+    def get_model(theta: Floats | None) -> Floats:
+        return (
+            config.start if theta is None else solver.convert_to_model(theta[None])[0]
+        )
+
     parameterization = solver.parameterization
     callback = config.callback
     tol = solver.default_tol if config.tol is None else config.tol
     iterates = solver.generate_iterates()
     losses = [parameterization.convert_to_loss(solver.start_cost[None])]
     path = [config.start[None]]
-    last_thetas: list[Floats] = []
+    previous_theta = theta = None
     distance = np.inf
     iteration_count = 0
     status = None if config.max_iter else Status.STOPPED
@@ -67,41 +73,40 @@ def run_solver(solver: Solver, config: SolverConfig) -> FitResult:
         costs, distances = solver.evaluate_iterates(thetas)
         distances = (distances / parameterization.y_scale).max(axis=1)
         is_divergent = ~(costs <= solver.divergence_threshold).all(axis=1)
-        is_final = is_divergent | (distances <= tol) & config.stop_early
-        last = int(is_final.argmax()) if is_final.any() else count - 1
+        is_converged = (distances <= tol) & ~is_divergent
+        is_final = (is_divergent | is_converged) if config.stop_early else is_divergent
+        last_index = int(is_final.argmax()) if is_final.any() else count - 1
 
-        thetas = thetas[: last + 1]
+        thetas = thetas[: last_index + 1]
         iteration_count += len(thetas)
-        losses.append(parameterization.convert_to_loss(costs[: last + 1]))
-        last_thetas = [*last_thetas[-1:], *thetas[-2:]]
+        losses.append(parameterization.convert_to_loss(costs[: last_index + 1]))
+        previous_theta = thetas[-2] if len(thetas) > 1 else theta
+        theta = thetas[-1]
         if config.store_path:
             check_path_size(iteration_count, config.start.size)
             path.append(solver.convert_to_model(thetas))
         should_stop = False
         if callback:
-            model = solver.convert_to_model(thetas)[0]
-            should_stop = callback.end_iteration(model, float(losses[-1][0]))
-        if not (is_final[last] or should_stop or iteration_count == config.max_iter):
+            should_stop = callback.end_iteration(get_model(theta), float(losses[-1][0]))
+        if not (
+            is_final[last_index] or should_stop or iteration_count == config.max_iter
+        ):
             continue
-        distance = distances[last]
-        if distance <= tol and not is_divergent[last]:
+        distance = distances[last_index]
+        if is_converged[last_index]:
             status = Status.CONVERGED
-        elif is_divergent[last] or solver.has_diverged(costs[last]):
+        elif is_divergent[last_index] or solver.has_diverged(costs[last_index]):
             status = Status.DIVERGED
         else:
             status = Status.STOPPED if should_stop else Status.REACHED_MAX_ITER
 
-    previous_model = model = config.start
-    for theta in last_thetas[-2:]:
-        previous_model = model
-        model = solver.convert_to_model(theta[None])[0]
     return FitResult(
         status=status,
-        model=model,
+        model=get_model(theta),
         losses=np.concatenate(losses),
         mean=parameterization.user_mean,
         std=parameterization.user_std,
-        previous_model=previous_model,
+        previous_model=get_model(previous_theta),
         distance=float(distance),
         tol=tol,
         path=np.concatenate(path) if config.store_path else None,

@@ -29,13 +29,16 @@ def select_plan(problem: Problem, config: SolverConfig) -> list[str]:
     is_gram_cheap = gram_size <= max_size
     if not is_smooth:
         return ["active set" if is_gram_cheap and not is_wide else "working set"]
-    is_planned = {
-        "row Gram": is_gram_cheap and is_wide,
-        "Cholesky": is_gram_cheap and not (is_wide or rows.is_sparse),
-        "Jacobi": not (is_gram_cheap and can_factor(rows)),
-        "factor": can_factor(rows),
-    }
-    return [name for name in is_planned if is_planned[name]]
+    plan = []
+    if is_gram_cheap and is_wide:
+        plan.append("row Gram")
+    elif is_gram_cheap and not rows.is_sparse:
+        plan.append("Cholesky")
+    if not (is_gram_cheap and can_factor(rows)):
+        plan.append("Jacobi")
+    if can_factor(rows):
+        plan.append("factor")
+    return plan
 
 
 def can_factor(rows: Dataset) -> bool:

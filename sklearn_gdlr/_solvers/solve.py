@@ -35,7 +35,10 @@ _MAX_REFERENCE_DISTANCE = 1e-6  # a hundredth of the default tol
 
 
 def solve_problem(problem: Problem, config: SolverConfig) -> FitResult:
-    """Return the result of the first planned strategy that does not decline."""
+    """Return the result of the first planned strategy that does not decline.
+
+    The textbook update θ ← θ - α·∇J(θ) is in `descent/gradient_descent.py`.
+    """
     config = config._replace(start=problem.regularization.clip_model(config.start))
     for strategy in select_plan(problem, config):
         result = _STRATEGIES[strategy](problem, config)

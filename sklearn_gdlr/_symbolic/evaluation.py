@@ -10,7 +10,8 @@ from sklearn.utils import _safe_indexing
 
 from sklearn_gdlr._data.block import check_finite, get_operations
 from sklearn_gdlr._data.dataset import Dataset, LocalDataset
-from sklearn_gdlr._data.inputs.validation import get_column_labels, validate_input
+from sklearn_gdlr._data.inputs.labels import get_column_labels
+from sklearn_gdlr._estimator.validation import validate_input
 from sklearn_gdlr._linalg.array_api import Array, Floats, Indices, move_to_host
 from sklearn_gdlr._symbolic.mutation import copy_input
 from sklearn_gdlr._symbolic.tracing import Term, TransformerChain, Variable

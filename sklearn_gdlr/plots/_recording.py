@@ -5,18 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
-from sklearn_gdlr._data.inputs.validation import validate_input
+from sklearn_gdlr._estimator.fitting import build_problem, validate_fit
 from sklearn_gdlr._estimator.messages import is_at_noise_floor
-from sklearn_gdlr._estimator.parameters import (
-    build_accumulated_problem,
-    build_problem,
-    build_solver_config,
-)
 from sklearn_gdlr._estimator.sklearn_compat import (
     get_input_feature_names,
     validate_changed_parameters,
 )
-from sklearn_gdlr._estimator.start import choose_start
+from sklearn_gdlr._estimator.state import check_model_range
 from sklearn_gdlr._linalg.array_api import Floats
 from sklearn_gdlr._linalg.factorization import count_leading_true
 from sklearn_gdlr._objectives.problem import Problem
@@ -72,17 +67,22 @@ def record_descent(
     """
     regressor = clone(regressor).set_params(**parameters)
     validate_changed_parameters(regressor)
-    initial = dict(fit_params)
-    sample_weight = initial.pop("sample_weight", None)
+    unknown = sorted(
+        fit_params.keys() - {"sample_weight", "coef_init", "intercept_init"}
+    )
+    if unknown:
+        raise ValueError(
+            f"This plot got the extra keywords {unknown}. It passes only "
+            "sample_weight, coef_init and intercept_init to fit."
+        )
     with np.errstate(all="ignore"):
-        dataset = validate_input(X, y, sample_weight, estimator=regressor, reset=True)
-        start = choose_start(regressor, dataset, **initial)
-        config = build_solver_config(regressor, start)
+        dataset, config = validate_fit(regressor, X, y, **fit_params)
         config = config._replace(store_steps=config.store_path)
-        build = build_accumulated_problem if regressor.half_life else build_problem
-        problem = build(regressor, dataset)
+        problem = build_problem(regressor, dataset)
         result = solve_problem(problem, config)
         problem = problem._replace(statistics=result.statistics)
+        if not (result.descent and result.status is Status.DIVERGED):
+            check_model_range(result)
         outcome = _classify_outcome(problem, config, result)
 
     count = len(result.losses)

@@ -12,8 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from sklearn_gdlr._data.inputs.conversion import convert_to_numbers, wrap_frame
 from sklearn_gdlr._data.inputs.dask import is_dask
-from sklearn_gdlr._data.inputs.validation import check_row_alignment, validate_input
+from sklearn_gdlr._data.inputs.labels import check_row_alignment
 from sklearn_gdlr._data.prediction import predict_rows
+from sklearn_gdlr._estimator.validation import validate_input
 from sklearn_gdlr._linalg.array_api import Floats, move_to_host
 from sklearn_gdlr._symbolic.pipelines import ModelParts, split_model, transform_target
 from sklearn_gdlr.plots import _style

@@ -6,9 +6,7 @@ import pytest
 from scipy import sparse
 
 from sklearn_gdlr import GDLinearRegression
-from sklearn_gdlr._data.inputs.validation import validate_input
-from sklearn_gdlr._estimator.parameters import build_problem, build_solver_config
-from sklearn_gdlr._estimator.start import choose_start
+from sklearn_gdlr._estimator.fitting import build_problem, validate_fit
 from sklearn_gdlr._solvers.plan import select_plan
 from sklearn_gdlr._solvers.result import Status
 from sklearn_gdlr._solvers.solve import solve_problem
@@ -18,8 +16,7 @@ from tests.reference import fit_minimum_norm
 
 def state_problem(X, y, **options):
     model = GDLinearRegression(**options)
-    dataset = validate_input(X, y, estimator=model, reset=True)
-    config = build_solver_config(model, choose_start(model, dataset))
+    dataset, config = validate_fit(model, X, y)
     return build_problem(model, dataset), config
 
 

@@ -12,7 +12,7 @@ from scipy import sparse
 from scipy.optimize import nnls
 
 from sklearn_gdlr import GDLinearRegression
-from sklearn_gdlr._data.inputs.validation import validate_input
+from sklearn_gdlr._estimator.validation import validate_input
 from sklearn_gdlr._statistics.computation import compute_statistics
 from sklearn_gdlr._statistics.sufficient import SufficientStatistics
 from tests.helpers import (

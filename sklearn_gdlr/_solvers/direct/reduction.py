@@ -41,7 +41,7 @@ def build_rounding_model(
     return RoundingModel(
         norm=norm,
         magnitude=parameterization.x_rms,
-        size=std if parameterization.has_intercept else np.hypot(mean, std),
+        unweighted_norm=std if parameterization.has_intercept else np.hypot(mean, std),
         mean=mean,
         is_float32=np.broadcast_to(is_float32, len(norm)),
         l2_root=parameterization.penalty.l2_root[:-1, 0],
