@@ -37,7 +37,7 @@ class Recorder(FitCallback):
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
-def test_callbacks_see_every_iterate(solver):
+def test_callbacks_receive_every_iterate(solver):
     recorder = Recorder()
     model = GDLinearRegression(solver=solver, store_path=True).set_callbacks(recorder)
     model.fit(*generate_linear_data())
@@ -46,7 +46,7 @@ def test_callbacks_see_every_iterate(solver):
     assert_allclose(recorder.coefs, [*model.coef_path_[1:], model.coef_])
 
 
-def test_a_callback_can_stop_the_descent():
+def test_callback_stops_descent():
     model = GDLinearRegression(0.01).set_callbacks(Recorder(stop_after=3))
     model.fit(*generate_linear_data())
     assert (model.n_iter_, model.converged_) == (3, False)
@@ -59,7 +59,7 @@ def test_callbacks_are_torn_down_after_a_divergence():
     assert recorder.events[-1] == "teardown"
 
 
-def test_the_callbacks_of_scikit_learn(capsys):
+def test_scikit_learn_callbacks_are_supported(capsys):
     X, y = generate_linear_data()
     weight = np.arange(len(y))
     monitor = ScoringMonitor(scoring_train="r2")
@@ -85,7 +85,7 @@ def test_validation_data_is_routed_to_a_callback(method):
 
 
 @pytest.mark.parametrize("routing", [False, True])
-def test_a_keyword_that_is_not_requested_is_refused(routing):
+def test_unrequested_metadata_is_rejected(routing):
     with (
         config_context(enable_metadata_routing=routing),
         pytest.raises((TypeError, ValueError), match="alpha"),
@@ -94,7 +94,7 @@ def test_a_keyword_that_is_not_requested_is_refused(routing):
 
 
 @pytest.mark.parametrize("verbose", [True, False])
-def test_verbose_shows_a_bar_inside_a_pipeline(verbose, capsys):
+def test_verbose_prints_progress_bar_in_pipeline(verbose, capsys):
     regressor = GDLinearRegression(0.1, max_iter=7, tol=None, verbose=verbose)
     model = make_pipeline(FeatureScaler(), regressor).fit(*generate_linear_data())
     assert ("7/7" in capsys.readouterr().out) == verbose

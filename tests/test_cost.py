@@ -9,7 +9,7 @@ from tests.helpers import generate_linear_data
 
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("targets", [None, 2])
-def test_equals_the_formulas(layout, targets):
+def test_cost_and_gradient_equal_closed_form(layout, targets):
     X, y = generate_linear_data(targets=targets)
     w, b, weight = y[:4].T, y[5], np.arange(200) % 3
     cost, dw, db = cost_and_gradient(
@@ -21,6 +21,6 @@ def test_equals_the_formulas(layout, targets):
     assert_allclose(db, error @ weight / m, strict=True)
 
 
-def test_a_wrong_shape_is_named():
+def test_invalid_shape_raises_value_error():
     with pytest.raises(ValueError, match=r"coef has shape \(2,\)"):
         cost_and_gradient([[1], [2]], [1, 2], [0, 0], 0)

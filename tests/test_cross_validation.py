@@ -77,7 +77,7 @@ def assert_equals_grid_search(model, X, y, weight=None, groups=None, rtol=1e-9):
     "container",
     [np.asarray, sparse.csr_array, pd.DataFrame, lambda X: da.from_array(X, (40, -1))],
 )
-def test_any_splitter_and_container(splitter, container):
+def test_splitters_and_containers_equal_grid_search(splitter, container):
     X, y = generate_linear_data(90, 6, noise=3)
     weight = np.arange(90) % 3
     groups = (np.arange(90) // 7).astype(object) if splitter == "groups" else None
@@ -104,7 +104,9 @@ def test_any_splitter_and_container(splitter, container):
     ],
     ids=str,
 )
-def test_any_options_on_unscaled_dependent_columns(shape, penalties, options):
+def test_options_equal_grid_search_on_unscaled_dependent_columns(
+    shape, penalties, options
+):
     X, y = generate_linear_data(*shape, targets=2, noise=2)
     X = X * np.geomspace(0.01, 100, shape[1])
     X[:, 2] = X[:, 3]
@@ -153,7 +155,7 @@ def test_leave_one_out_equals_ridge_cv():
 
 @pytest.mark.parametrize("name", ["l1_regularization", "l2_regularization"])
 @pytest.mark.parametrize("unit", [1e-9, 1, 1e9])
-def test_automatic_grid_is_in_the_units_of_the_data(name, unit):
+def test_automatic_grid_scales_with_the_data(name, unit):
     X = np.tile([[1, 1], [1, -1], [-1, 1], [-1, -1]], (3, 1))
     model = GDLinearRegressionCV(cv=3, **{name: "auto"}).fit(
         unit * X, unit * X @ [1, 2]
@@ -167,7 +169,7 @@ def test_automatic_grid_is_in_the_units_of_the_data(name, unit):
 
 @pytest.mark.parametrize("table", TABLES)
 @pytest.mark.parametrize("name", ["l1_regularization", "l2_regularization"])
-def test_automatic_grid_spans_no_penalty_to_no_coefficient(table, name):
+def test_automatic_grid_spans_unpenalized_to_null_model(table, name):
     X, y = load_table(table)
     errors = (
         GDLinearRegressionCV(**{name: "auto"}).fit(X, y).mse_path_.mean(axis=2).ravel()
@@ -181,7 +183,7 @@ def test_automatic_grid_spans_no_penalty_to_no_coefficient(table, name):
 
 
 @pytest.mark.parametrize("l1", [[0], [0.01, 0.002]])
-def test_sparse_data_beyond_the_size_of_a_factor(l1):
+def test_sparse_data_above_factor_size_limit(l1):
     X = sparse.random_array((12_000, 6000), density=0.001, rng=0, format="csr")
     y = X[:, :50] @ np.arange(50.0) + np.random.default_rng(0).normal(size=12_000)
     model = GDLinearRegressionCV(l1_regularization=l1, l2_regularization=[9], cv=2).fit(
@@ -204,7 +206,7 @@ def test_each_row_is_read_once(monkeypatch, splitter):
     assert sum(counts) == 900
 
 
-def test_fold_without_weight_does_not_count():
+def test_zero_weight_fold_is_ignored():
     X, y = generate_linear_data(90)
     model = GDLinearRegressionCV(l2_regularization=[1, 9], cv=3).fit(
         X, y, np.arange(90) >= 30

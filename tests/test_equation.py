@@ -54,7 +54,7 @@ from tests.helpers import generate_linear_data
 )
 @pytest.mark.parametrize("expander", [PolynomialFeatures(3), peer.PolynomialFeatures()])
 @pytest.mark.parametrize("order", [1, -1])
-def test_the_equation_predicts_like_the_model(scaler, expander, order):
+def test_equation_evaluate_equals_predict(scaler, expander, order):
     X, y = generate_linear_data(d=3, targets=2)
     X = X * [10, 1, 0.1] + 3
     steps = [clone(scaler), clone(expander)][::order]
@@ -75,7 +75,7 @@ def test_equation_recovers_coefficients_with_column_names():
         equation.evaluate(X[["depth", "width"]])
 
 
-def test_text():
+def test_equation_text_format():
     X = pd.DataFrame({"a^2 {b}": [0, 1, 2, 4], "1": [1, 0, 0, 2]})
     y = np.column_stack([-X["a^2 {b}"] / 3 + 1e-9 * X["1"], 0 * X["1"]])
     equation = fitted_equation(GDLinearRegression(fit_intercept=False).fit(X, y))
@@ -99,7 +99,7 @@ def test_nonlinear_last_step_is_named(last):
 
 
 @pytest.mark.parametrize("order", [1, -1])
-def test_the_text_has_enough_digits_where_terms_cancel(order):
+def test_text_precision_covers_cancellation(order):
     years = np.arange(1900.0, 2016)[:, None]
     y = np.sin(years[:, 0] / 20)
     steps = [FeatureScaler(), PolynomialFeatures(4)][::order]
@@ -251,7 +251,7 @@ def test_raw_cubic_in_years_from_another_regressor_has_enough_digits():
     )
 
 
-def test_column_that_is_constant_but_for_rounding_keeps_the_intercept():
+def test_numerically_constant_column_preserves_intercept():
     X = pd.DataFrame({"a": [1, 2, 3, 4], "b": [0.3, 0.3, 0.1 + 0.2, 0.3]})
     assert (
         str(fitted_equation(GDLinearRegression().fit(X, 50 + 2 * X["a"]))) == "50 + 2·a"

@@ -82,7 +82,7 @@ def test_equals_huber_regressor(container, epsilon, l2, fit_intercept):
     st.sampled_from([0, 0, 1e-3, 10]),
     st.booleans(),
 )
-def test_cost_is_never_above_the_peers(seed, shape, epsilon, l2, is_discrete):
+def test_cost_does_not_exceed_huber_regressor(seed, shape, epsilon, l2, is_discrete):
     X, y = generate_outliers(*shape, seed=seed)
     X, y = (X.round(), y.round()) if is_discrete else (X, y)
     model = GDHuberRegression(epsilon=epsilon, l2_regularization=l2).fit(X, y)
@@ -108,7 +108,7 @@ def test_epsilon_one_is_least_absolute_deviations():
 @pytest.mark.parametrize(
     ("offset", "x_unit", "y_unit"), [(1.7e9, 1, 1), (0, 1e-9, 1e9), (0, 1e150, 1e-100)]
 )
-def test_units_and_offsets_do_not_matter(offset, x_unit, y_unit):
+def test_fit_is_equivariant_to_scale_and_offset(offset, x_unit, y_unit):
     X, y = generate_outliers()
     expected = GDHuberRegression().fit(X, y)
     model = GDHuberRegression().fit(X * x_unit + offset, y * y_unit)
@@ -142,7 +142,7 @@ def test_house_prices():
 
 @pytest.mark.parametrize(("w", "b"), [([0, 0], 0), ([0, 0], 0.1), ([2, -1], 5)])
 @pytest.mark.parametrize("outliers", [[], [3, 17, 30]])
-def test_exact_fit_but_for_outliers(w, b, outliers):
+def test_noiseless_inliers_are_fitted_exactly(w, b, outliers):
     X, _ = generate_linear_data(50, 2)
     y = X @ w + b
     y[outliers] += 100
@@ -153,14 +153,14 @@ def test_exact_fit_but_for_outliers(w, b, outliers):
     assert np.flatnonzero(model.outliers_).tolist() == outliers
 
 
-def test_limits_name_an_alternative():
+def test_unsupported_input_error_names_alternative_estimator():
     with pytest.raises(ValueError, match="MultiOutputRegressor"):
         GDHuberRegression().fit(*generate_linear_data(targets=2))
     with pytest.raises(ValueError, match="SGDRegressor"):
         GDHuberRegression().fit(sparse.eye_array(9000, format="csr"), np.arange(9000))
 
 
-def test_max_iter_warns_and_verbose_shows_a_bar(capsys):
+def test_max_iter_warns_and_verbose_prints_progress_bar(capsys):
     with pytest.warns(ConvergenceWarning, match="Raise max_iter"):
         assert (
             not GDHuberRegression(max_iter=1, verbose=True)
@@ -170,7 +170,7 @@ def test_max_iter_warns_and_verbose_shows_a_bar(capsys):
     assert "1/1" in capsys.readouterr().out
 
 
-def test_outliers_do_not_hide_a_faint_column():
+def test_low_variance_direction_is_fitted_with_outliers():
     rng = np.random.default_rng(0)
     start, duration = 1.7e9 + rng.uniform(0, 3e7, 500), rng.uniform(1, 60, 500)
     y = 2 * duration + rng.normal(size=500) + 5000 * (np.arange(500) < 10)
@@ -179,7 +179,7 @@ def test_outliers_do_not_hide_a_faint_column():
 
 
 @pytest.mark.parametrize("outlier", [1e20, 9.97e36, -1e60])
-def test_size_of_an_outlier_does_not_matter(outlier):
+def test_fit_is_invariant_to_outlier_magnitude(outlier):
     X, y = generate_linear_data(100, 2)
     models = []
     for value in (np.copysign(1e3, outlier), outlier):

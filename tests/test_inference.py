@@ -95,7 +95,7 @@ def test_equals_statsmodels(cov_type, container, design, weight):
 
 @cov_types
 @pytest.mark.parametrize("name", TABLES)
-def test_real_tables_with_a_scaler_in_front(cov_type, name):
+def test_scaler_pipeline_on_real_tables(cov_type, name):
     X, y = load_table(name)
     X = X.drop(columns=["id", "sqft_above"], errors="ignore")
     own, peer = get_options(cov_type, len(y))
@@ -117,7 +117,7 @@ def test_many_blocks(cov_type):
     assert_equals_statsmodels(table, sm.OLS(y, sm.add_constant(X)).fit(**peer))
 
 
-def test_stored_statistics_suffice_after_a_stream_a_merge_and_dask():
+def test_table_from_streamed_merged_and_dask_statistics():
     halves = [(X[:50], y[:50]), (X[50:], y[50:])]
     models = [
         GDLinearRegression().partial_fit(*halves[0]).partial_fit(*halves[1]),
@@ -148,7 +148,7 @@ def test_frequency_weights_give_the_table_of_repeated_rows(cov_type):
     )
 
 
-def test_cluster_without_weight_does_not_count():
+def test_zero_weight_cluster_is_ignored():
     x = np.arange(1.0, 9)[:, None]
     y = [1, 3, 2, 5, 4, 8, 6, 9]
     weight = [1] * 6 + [0] * 2
@@ -164,7 +164,7 @@ def test_cluster_without_weight_does_not_count():
 
 
 @cov_types
-def test_offset_does_not_matter(cov_type):
+def test_table_is_invariant_to_feature_offset(cov_type):
     own, _ = get_options(cov_type, 120)
     tables = [
         compute_coefficient_table(GDLinearRegression().fit(Z, y), Z, y, **own)
@@ -287,7 +287,7 @@ def test_polynomial_terms_are_in_raw_units():
 )
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 @pytest.mark.filterwarnings("ignore::sklearn_gdlr.AmbiguousRankWarning")
-def test_dependent_columns_are_nan_and_the_rest_stay_right(steps, dtype):
+def test_only_dependent_columns_have_nan_standard_errors(steps, dtype):
     frame = (
         pd.DataFrame(X, columns=list("abc"))
         .assign(total=X[:, 0] + X[:, 1])
@@ -354,7 +354,7 @@ def test_categories():
     ],
     ids=repr,
 )
-def test_models_that_the_formulas_do_not_cover(model, message):
+def test_unsupported_models_are_rejected(model, message):
     model.fit(X, y)
     for function in (compute_coefficient_table, lambda m: predict_interval(m, X)):
         with pytest.raises(ValueError, match=message):
@@ -395,7 +395,7 @@ def test_missing_statistics_or_degrees_of_freedom():
         compute_coefficient_table(model.fit(X[:4], y[:4]))
 
 
-def test_names_stay_text():
+def test_term_names_remain_strings():
     frame = pd.DataFrame(X, columns=["<b>bold</b>", "$a$", "two\nlines"])
     table = compute_coefficient_table(GDLinearRegression().fit(frame, y))
     assert list(table.to_frame().index) == ["intercept", *frame.columns]
@@ -404,7 +404,7 @@ def test_names_stay_text():
     assert "$a$" not in table._repr_html_()
 
 
-def test_dummies_of_the_clusters_have_no_clustered_error():
+def test_cluster_indicators_have_no_clustered_standard_error():
     groups = np.arange(120) % 6
     design = np.column_stack([X, np.eye(6)[groups, 1:]])
     model = GDLinearRegression().fit(design, y)
@@ -424,7 +424,7 @@ def test_interval_that_overflows_is_infinite():
     assert np.isinf(predict_interval(model, [[1e160]])).all()
 
 
-def test_table_refuses_more_targets_than_the_model_has():
+def test_table_rejects_target_count_mismatch():
     X, y = generate_linear_data()
     with pytest.raises(ValueError, match="y has 2 targets"):
         compute_coefficient_table(GDLinearRegression().fit(X, y), X, np.c_[y, y])

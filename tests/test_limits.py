@@ -62,7 +62,7 @@ CALLS = {
 
 
 @pytest.mark.parametrize("name", CALLS)
-def test_input_beyond_a_limit_is_refused_under_a_memory_cap(name):
+def test_input_beyond_a_limit_is_rejected_under_a_memory_cap(name):
     call, message = CALLS[name]
     get_model()
     tracemalloc.start()

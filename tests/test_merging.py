@@ -86,7 +86,7 @@ def test_scalers(method, chunks):
         (lambda: PolynomialFeatures().fit(X), "PolynomialFeatures"),
     ],
 )
-def test_incompatible_estimators_are_named(build_other, message):
+def test_merge_rejects_incompatible_estimators(build_other, message):
     with pytest.raises((ValueError, TypeError), match=message):
         merge_estimators([GDLinearRegression().fit(X, y), build_other()])
 
@@ -94,6 +94,6 @@ def test_incompatible_estimators_are_named(build_other, message):
 @pytest.mark.parametrize(
     "options", [{"half_life": 9}, {"solver": "batch", "tol": None}]
 )
-def test_order_dependent_fits_are_refused(options):
+def test_order_dependent_fits_are_rejected(options):
     with pytest.raises(ValueError, match="needs the default solver and half_life=None"):
         merge_estimators([GDLinearRegression(**options).fit(X, y)])

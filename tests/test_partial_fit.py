@@ -43,7 +43,7 @@ def test_sorted_and_drifting_rows(size):
 
 
 @pytest.mark.parametrize("size", [1, 50])
-def test_dependent_columns_stay_dependent(size):
+def test_dependent_columns_get_minimum_norm(size):
     X = np.column_stack(
         [generate_one_hot(2000, (3, 4)).toarray(), generate_linear_data(2000, 2)[0]]
     )
@@ -53,14 +53,14 @@ def test_dependent_columns_stay_dependent(size):
 
 
 @pytest.mark.parametrize("size", [1, 30])
-def test_the_condition_number_is_not_squared(size):
+def test_condition_number_is_not_squared(size):
     X = np.linspace(3, 9, 90)[:, None] ** np.arange(1, 8)  # κ is about 1e7
     y = X @ 0.2 ** np.arange(7)
     assert_allclose(fit_in_chunks(X, y, size).coef_, fit_exactly(X, y)[0], rtol=1e-6)
 
 
 @pytest.mark.parametrize("options", [{}, {"positive": True, "l2_regularization": 9}])
-def test_it_continues_a_fit_through_pickles_in_constant_space(options):
+def test_partial_fit_resumes_from_pickles_of_constant_size(options):
     X, y = generate_linear_data(600)
     model, sizes = GDLinearRegression(**options).fit(X[:100], y[:100]), set()
     for start in range(100, 600, 100):
@@ -72,7 +72,7 @@ def test_it_continues_a_fit_through_pickles_in_constant_space(options):
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
-def test_a_rejected_chunk_changes_nothing(solver):
+def test_rejected_chunk_preserves_state(solver):
     X, y = generate_linear_data()
     model = GDLinearRegression(solver=solver).partial_fit(X, y)
     before = pickle.dumps(model)
@@ -87,7 +87,7 @@ def test_a_rejected_chunk_changes_nothing(solver):
         assert pickle.dumps(model) == before
 
 
-def test_past_256_features_only_partial_fit_stores_statistics():
+def test_only_partial_fit_stores_statistics_above_256_features():
     X, y = generate_linear_data(900, 257)
     model = GDLinearRegression().fit(X, y)
     assert len(pickle.dumps(model)) < 10_000
@@ -107,7 +107,7 @@ def test_too_many_features_for_statistics():
 
 
 @pytest.mark.parametrize("solver", ["batch", "momentum", "minibatch"])
-def test_with_a_rate_each_call_is_one_iteration(solver):
+def test_learning_rate_solvers_run_one_iteration_per_call(solver):
     X, y = generate_linear_data()
     options = {"solver": solver, "batch_size": 32, "shuffle": False}
     model = GDLinearRegression(0.05, **options)
@@ -118,7 +118,7 @@ def test_with_a_rate_each_call_is_one_iteration(solver):
     assert_fit(model, get_parameters(whole), 1e-14)
 
 
-def test_the_automatic_schedule_converges_on_a_stream():
+def test_automatic_schedule_converges_on_stream():
     X, y = generate_linear_data(20_000, noise=1)
     model = fit_in_chunks(X, y, 100, solver="minibatch", batch_size=16, random_state=0)
     assert_fit(model, fit_standardized(X, y), 0.1)
@@ -126,7 +126,7 @@ def test_the_automatic_schedule_converges_on_a_stream():
 
 @pytest.mark.parametrize("solver", ["batch", "momentum", "minibatch"])
 @pytest.mark.parametrize("size", [1, 2])
-def test_an_automatic_rate_is_stable_on_tiny_chunks(solver, size):
+def test_automatic_learning_rate_is_stable_on_small_chunks(solver, size):
     X, y = generate_linear_data(500, noise=0.01)
     assert_fit(fit_in_chunks(X, y, size, solver=solver), fit_standardized(X, y), 0.05)
 
@@ -140,7 +140,7 @@ def test_partial_fit_raises_divergence_error_across_chunks():
 
 @pytest.mark.parametrize("solver", ["batch", "momentum", "minibatch"])
 @pytest.mark.parametrize("rate", ["auto", 0.01])
-def test_weights_count_between_chunks(solver, rate):
+def test_sample_weight_applies_across_chunks(solver, rate):
     X, y = generate_linear_data(2000, 2, noise=0.01)
     model = GDLinearRegression(rate, solver=solver)
     for start in range(0, 2000, 2):
@@ -151,7 +151,7 @@ def test_weights_count_between_chunks(solver, rate):
     assert_fit(model, fit_standardized(X, y), 0.02)
 
 
-def test_dropping_the_intercept_drops_its_velocity():
+def test_disabling_fit_intercept_resets_intercept_velocity():
     X, y = generate_linear_data()
     model = GDLinearRegression(0.1, solver="momentum", store_path=True)
     model.partial_fit(X, y).set_params(fit_intercept=False).partial_fit(X, y)
@@ -194,7 +194,7 @@ def test_penalty_is_divided_among_all_rows(size):
     assert_allclose(model.coef_, [0.95, 1.9], atol=0.05)
 
 
-def test_one_row_never_proves_convergence():
+def test_single_row_chunk_does_not_report_convergence():
     X, y = generate_linear_data(5)
     assert not fit_in_chunks(X, y, 1, solver="batch").converged_
 
@@ -225,7 +225,7 @@ def test_later_chunks_without_rows_or_weight_are_skipped(estimator, container):
     assert apply(X[:0]).shape == (0, *expected.shape[1:])
 
 
-def test_weights_count_between_dask_chunks_of_unknown_size():
+def test_sample_weight_applies_across_dask_chunks_of_unknown_size():
     X, y = generate_linear_data()
     frame, models = pd.DataFrame(X, columns=list("abcd")).assign(y=y), []
     for table in (frame, dd.from_pandas(frame, npartitions=2)):
@@ -250,6 +250,6 @@ def test_parameters_are_validated_on_every_call():
         model.partial_fit(X, y)
 
 
-def test_max_iter_zero_is_refused_without_a_learning_rate():
+def test_max_iter_zero_is_rejected_without_a_learning_rate():
     with pytest.raises(ValueError, match="max_iter=0 takes no step"):
         GDLinearRegression(max_iter=0).partial_fit(*generate_linear_data())

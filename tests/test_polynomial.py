@@ -61,7 +61,7 @@ def test_equals_scikit_learn(degree, layout):
 
 @pytest.mark.parametrize("degree", [1, 3, (2, 4)])
 @pytest.mark.parametrize("layout", LAYOUTS[:2])
-def test_powers_only_is_the_full_expansion_without_cross_terms(degree, layout):
+def test_powers_only_omits_interaction_terms(degree, layout):
     X = generate_sample(4)
     full = preprocessing.PolynomialFeatures(degree).fit(X)
     kept = (full.powers_ > 0).sum(axis=1) <= 1
@@ -71,7 +71,7 @@ def test_powers_only_is_the_full_expansion_without_cross_terms(degree, layout):
     assert_array_equal(own.get_feature_names_out(), full.get_feature_names_out()[kept])
 
 
-def test_sparse_columns_past_32_bits():
+def test_sparse_column_indices_exceed_int32():
     d = 200_000
     X = sparse.csr_array(([2.0, 3.0], ([0, 0], [0, d - 1])), (1, d))
     with config_context(sparse_interface="sparray"):
@@ -82,7 +82,7 @@ def test_sparse_columns_past_32_bits():
     assert_array_equal(result.data, expected.data)
 
 
-def test_one_high_interaction_needs_no_lower_ones():
+def test_min_degree_skips_lower_degree_interactions():
     transformer = PolynomialFeatures((60, 60), interaction_only=True)
     assert_array_equal(transformer.fit_transform(np.full((1, 60), 2)), [[1, 2.0**60]])
 
@@ -103,7 +103,7 @@ def test_invalid_parameters_raise_in_fit(X, options, message):
         PolynomialFeatures(**options).fit(X)
 
 
-def test_dense_input_is_refused_after_a_wide_sparse_fit():
+def test_dense_input_is_rejected_after_a_wide_sparse_fit():
     transformer = PolynomialFeatures(5).fit(sparse.eye_array(100))
     with pytest.raises(ValueError, match="dense limit"):
         transformer.transform(np.eye(100))
@@ -120,7 +120,7 @@ def test_overflow_names_the_column():
 
 
 @pytest.mark.parametrize(("d", "degree"), [(1000, 2), (3, (300, 300))])
-def test_peak_memory_is_near_the_result(d, degree):
+def test_peak_memory_is_bounded_by_output_size(d, degree):
     X = np.ones((1, d))
     transformer = PolynomialFeatures(degree).fit(X)
     tracemalloc.start()

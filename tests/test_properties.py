@@ -55,7 +55,9 @@ def assert_exact(model, X, y, *args, tolerance=1e-11):
 @given(
     generate_problems(), st.sampled_from([0, 0, 1e-3, 5]), st.booleans(), st.booleans()
 )
-def test_the_default_is_the_minimum_norm_optimum(problem, l2, fit_intercept, weighted):
+def test_default_solver_returns_minimum_norm_optimum(
+    problem, l2, fit_intercept, weighted
+):
     X, y, weight = problem
     weight = weight if weighted else None
     model = fit_model(X, y, weight, l2_regularization=l2, fit_intercept=fit_intercept)
@@ -93,7 +95,7 @@ def test_minimum_norm_in_any_units_and_at_any_offset(problem, seed, fit_intercep
 
 
 @given(generate_problems(), seeds, st.sampled_from([0, 2]), st.booleans())
-def test_a_stream_is_the_optimum_after_any_chunks(problem, seed, l2, as_sparse):
+def test_partial_fit_is_exact_for_any_chunking(problem, seed, l2, as_sparse):
     X, y, weight = problem
     cuts = np.random.default_rng(seed).integers(1, len(y) + 1, 4)
     model = GDLinearRegression(l2_regularization=l2)
@@ -110,7 +112,9 @@ class TestEverySolver:
         st.sampled_from(sorted(CONTAINERS)),
         st.sampled_from(["float64", "float32", "int64", "int16"]),
     )
-    def test_container_and_type_do_not_matter(self, solver, problem, container, dtype):
+    def test_fit_is_invariant_to_container_and_dtype(
+        self, solver, problem, container, dtype
+    ):
         X, y, weight = problem
         options = {"solver": solver, "max_iter": 20, "tol": None, "batch_size": 4}
         converted = CONTAINERS[container](X.astype(dtype))
@@ -126,7 +130,7 @@ class TestEverySolver:
         st.sampled_from([1e-1, 1e-3, 1e-6]),
         st.sampled_from([0, 3]),
     )
-    def test_converged_means_within_tol(self, solver, problem, tol, l2):
+    def test_converged_implies_error_within_tol(self, solver, problem, tol, l2):
         X, y, weight = problem
         X = X / 8
         model = fit_model(
@@ -143,7 +147,7 @@ class TestEverySolver:
         assert model.converged_ or model.n_iter_ == 150
 
     @given(generate_problems(), seeds)
-    def test_weights_are_repeats_in_any_order(self, solver, problem, seed):
+    def test_integer_weights_equal_repeated_rows(self, solver, problem, seed):
         X, y, weight = problem
         index = np.random.default_rng(seed).permutation(
             np.repeat(range(len(y)), weight)
@@ -156,7 +160,7 @@ class TestEverySolver:
         )
 
     @given(generate_problems(), st.sampled_from([1e-160, 1e-4, 1e4, 1e160]))
-    def test_the_unit_of_y_does_not_matter(self, solver, problem, unit):
+    def test_fit_is_equivariant_to_target_scale(self, solver, problem, unit):
         X, y, _ = problem
         X, y = X / 8, y + np.pi
         options = {"solver": solver, "max_iter": 60, "batch_size": 5}
@@ -166,7 +170,7 @@ class TestEverySolver:
         assert rescaled.n_iter_ == plain.n_iter_ or solver == "conjugate"
 
     @given(generate_problems(), st.sampled_from([1e-200, 1e-3, 1000, 1e200]))
-    def test_the_unit_of_the_weights_does_not_matter(self, solver, problem, unit):
+    def test_fit_is_invariant_to_weight_scale(self, solver, problem, unit):
         X, y, _ = problem
         options = {"solver": solver, "max_iter": 20, "batch_size": 5}
         weighted = fit_model(X, y, np.full(len(y), unit), **options)

@@ -35,7 +35,7 @@ def test_two_points():
     assert_allclose(model.coef_path_[steps, 0], w, rtol=0, atol=5e-9)
 
 
-def test_a_parabola_from_three_powers():
+def test_cubic_features_fit_quadratic_target():
     x = np.arange(20.0)
     model = make_pipeline(
         PolynomialFeatures(3, include_bias=False),
@@ -94,7 +94,7 @@ def test_advertising():
         ("kc_house_data.csv", 0.69985),
     ],
 )
-def test_the_default_reaches_the_best_r2_on_raw_columns(name, r2):
+def test_default_solver_reaches_optimal_r2_on_unscaled_columns(name, r2):
     X, y = load_table(name)
     assert round(GDLinearRegression().fit(X, y).score(X, y), 5) == r2
 
@@ -123,7 +123,7 @@ def count_correct_digits(estimate, truth):
     ["Norris", "Pontius", "NoInt1", "NoInt2", "Filip", "Longley"]
     + [f"Wampler{number}" for number in range(1, 6)],
 )
-def test_nist_reaches_what_exact_arithmetic_reaches(name):
+def test_nist_accuracy_matches_exact_arithmetic(name):
     case = json.loads(get_data_path("nist_strd.json").read_text())[name]
     X, y, has_b = np.array(case["x"]), np.array(case["y"]), case["intercept"]
     if X.shape[1] == 1:

@@ -83,7 +83,9 @@ def test_start_values_and_warm_start_continue_a_descent():
         ({"fit_intercept": False}, {"intercept_init": 1}, "needs fit_intercept=True"),
     ],
 )
-def test_bad_settings_are_named_and_leave_no_model(options, arguments, message):
+def test_invalid_parameters_raise_and_leave_estimator_unfitted(
+    options, arguments, message
+):
     X, y = generate_linear_data()
     model = GDLinearRegression(**options)
     with pytest.raises(ValueError, match=message):
@@ -98,7 +100,7 @@ def test_alpha_is_not_a_parameter():
         GDLinearRegression(alpha=0.1)
 
 
-def test_a_failed_refit_keeps_the_earlier_model_whole():
+def test_failed_refit_preserves_fitted_state():
     X, y = generate_linear_data()
     model = GDLinearRegression(0.1).fit(X, y)
     before = pickle.dumps(model)
@@ -107,7 +109,7 @@ def test_a_failed_refit_keeps_the_earlier_model_whole():
     assert pickle.dumps(model) == before
 
 
-def test_a_warm_start_on_other_columns_is_refused():
+def test_warm_start_rejects_different_features():
     X, y = generate_linear_data()
     with pytest.raises(ValueError, match="warm_start=False"):
         GDLinearRegression(warm_start=True).fit(X, y).fit(X[:, :2], y)
@@ -126,7 +128,7 @@ def test_score_is_r2(targets):
 
 @pytest.mark.parametrize("solver", SOLVERS)
 @pytest.mark.parametrize("unit", [1e-4, 3, 1e4])
-def test_the_unit_of_y_does_not_change_when_a_fit_stops(solver, unit):
+def test_stopping_criterion_is_invariant_to_target_scale(solver, unit):
     X, y = generate_linear_data()
     model = GDLinearRegression(solver=solver, random_state=0)
     assert model.fit(X, y).n_iter_ == model.fit(X, unit * y).n_iter_
@@ -194,7 +196,7 @@ def test_warm_start_continues_the_same_descent(options):
     )
 
 
-def test_store_path_above_the_memory_limit_is_refused():
+def test_store_path_above_the_memory_limit_is_rejected():
     X = sparse.eye_array(2, 2**20, format="csr")
     with pytest.raises(ValueError, match=r"7\.8 GiB.*max_iter"):
         GDLinearRegression(0.1, store_path=True).fit(X, [1, 2])

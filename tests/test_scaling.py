@@ -32,7 +32,9 @@ def compute_by_definition(X, method):
     st.integers(1, 12),
     st.sampled_from([np.asarray, sparse.csr_array, sparse.csc_matrix]),
 )
-def test_any_stream_equals_the_definition_on_repeated_rows(seed, method, size, layout):
+def test_weighted_partial_fit_equals_definition_on_repeated_rows(
+    seed, method, size, layout
+):
     rng = np.random.default_rng(seed)
     X = rng.integers(-4, 9, (12, 5)) * (rng.random((12, 5)) < [0, 0.3, 0.7, 1, 1])
     X = X + np.array([0.0, 0, 0, 20, 0])
@@ -71,7 +73,7 @@ def test_many_blocks(method, order):
 @methods
 @pytest.mark.parametrize("unit", [1e-16, 1e160, 1e-160, 1e300])
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
-def test_any_magnitude(method, unit, layout):
+def test_scale_is_accurate_at_extreme_magnitudes(method, unit, layout):
     X, _ = generate_linear_data()
     scaler = FeatureScaler(method, center=False).fit(layout(X * unit))
     assert_allclose(
@@ -80,7 +82,7 @@ def test_any_magnitude(method, unit, layout):
 
 
 @pytest.mark.parametrize("size", [1, 1000])
-def test_a_small_variance_at_a_large_offset(size):
+def test_small_variance_at_large_offset_scales_to_unit_std(size):
     X = 1e9 + 1e-5 * generate_linear_data(1000, 1)[0]
     scaler = FeatureScaler()
     for start in range(0, 1000, size):
@@ -108,7 +110,7 @@ def test_centering_sparse_input_names_both_remedies():
             attempt(X)
 
 
-def test_infinity_is_refused_without_changing_the_state():
+def test_infinity_is_rejected_without_changing_the_state():
     scaler = FeatureScaler().partial_fit([[1], [3]])
     for attempt in (scaler.partial_fit, scaler.transform):
         with pytest.raises(ValueError, match="infinity"):
@@ -132,7 +134,7 @@ def test_needs_scaling(low, high, expected):
 @pytest.mark.parametrize("method", ["zscore", "mean", "minmax"])
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 @pytest.mark.parametrize("chunk_count", [1, 5, 500])
-def test_column_that_is_constant_but_for_rounding(method, dtype, chunk_count):
+def test_numerically_constant_column_has_unit_scale(method, dtype, chunk_count):
     shares = np.random.default_rng(0).dirichlet(np.ones(5), 500).astype(dtype)
     total, scaler = shares.sum(axis=1, keepdims=True), FeatureScaler(method)
     for chunk in np.split(total, chunk_count):

@@ -70,7 +70,7 @@ STORED = {
     [(version, name) for version in STORED for name in STORED[version]["records"]],
 )
 @pytest.mark.parametrize("is_saved_again", [False, True])
-def test_earlier_format_opens_and_continues(version, name, is_saved_again):
+def test_earlier_format_loads_and_resumes(version, name, is_saved_again):
     X, y = generate_data()
     record = STORED[version]["records"][name]
     estimator = deepcopy(record["estimator"])
@@ -85,7 +85,7 @@ def test_earlier_format_opens_and_continues(version, name, is_saved_again):
 
 
 @pytest.mark.parametrize("stored", STORED.values(), ids=STORED)
-def test_earlier_equation_and_error_open(stored):
+def test_earlier_equation_and_error_load(stored):
     X, _ = generate_data()
     equation, pipeline = stored["equation"], stored["records"]["pipeline"]
     assert str(equation) == stored["text"]
@@ -94,7 +94,7 @@ def test_earlier_equation_and_error_open(stored):
     assert len(stored["error"].loss_curve) == len(stored["error"].coef_path)
 
 
-def test_format_2_table_and_opaque_equation_open():
+def test_format_2_table_and_opaque_equation_load():
     X, _ = generate_data()
     equation, predictions = STORED[2]["opaque equation"]
     table, text = STORED[2]["table"]
@@ -113,7 +113,7 @@ def test_format_2_stream_keeps_its_float32_precision():
     )
 
 
-def test_later_format_is_refused():
+def test_later_format_is_rejected():
     with pytest.raises(ValueError, match=r"format 99.*Upgrade"):
         GDLinearRegression().__setstate__({"_format_version": 99})
 
@@ -150,7 +150,7 @@ def test_store_statistics(store, method, is_pickled):
             opened.partial_fit(X, y)
 
 
-def test_refit_of_a_stream_is_no_checkpoint():
+def test_refit_after_partial_fit_pickles_no_checkpoint():
     X, y = generate_linear_data(200, 20)
     assert (
         len(

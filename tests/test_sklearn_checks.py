@@ -59,7 +59,7 @@ def test_check_estimator(estimator, check):
 @pytest.mark.parametrize(
     "check", ["check_param_validation", "check_dataframe_column_names_consistency"]
 )
-def test_checks_left_out_for_any_estimator(estimator, check):
+def test_additional_estimator_checks(estimator, check):
     getattr(estimator_checks, check)(type(estimator).__name__, estimator)
 
 
@@ -79,11 +79,11 @@ def test_checks_left_out_for_any_estimator(estimator, check):
         "check_global_set_output_transform_polars",
     ],
 )
-def test_checks_left_out_for_transformers(transformer, check):
+def test_additional_transformer_checks(transformer, check):
     getattr(estimator_checks, check)(type(transformer).__name__, transformer)
 
 
-def test_a_diverging_rate_scores_nan_in_a_search():
+def test_diverging_learning_rate_scores_nan_in_grid_search():
     X, y = generate_linear_data()
     search = GridSearchCV(
         make_pipeline(FeatureScaler(), GDLinearRegression(max_iter=50, tol=None)),

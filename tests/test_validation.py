@@ -49,9 +49,7 @@ def large_data():
 
 
 @pytest.mark.parametrize("container", sorted(set(CONTAINERS) - {"list", "nullable"}))
-def test_large_containers_give_the_same_results_and_stay_unchanged(
-    large_data, container
-):
+def test_large_containers_equal_ndarray_and_are_not_modified(large_data, container):
     X, y = large_data
     converted = CONTAINERS[container](X.copy())
     for options in ({}, {"solver": "minibatch", "random_state": 0}):
@@ -82,7 +80,7 @@ def test_frames_of_mixed_types(library, m):
 
 @pytest.mark.parametrize("dtype", [bool, np.uint8, np.float16, np.longdouble, object])
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
-def test_any_number_type(dtype, layout):
+def test_numeric_dtypes_equal_float64(dtype, layout):
     X, y = generate_linear_data()
     X, y, weight = X > 0, y > 2, X[:, 0] > -1
     if layout is not np.asarray and dtype in (np.float16, object):
@@ -153,7 +151,7 @@ def test_predict_finds_nan_in_a_column_whose_coefficient_is_zero():
         ([[1.7e308], [-1.7e308]], "float64"),
     ],
 )
-def test_bad_features_are_named(X, message):
+def test_fit_rejects_invalid_features(X, message):
     with pytest.raises(ValueError, match=message):
         GDLinearRegression().fit(X, [1, 2])
 
@@ -162,7 +160,7 @@ def test_bad_features_are_named(X, message):
 @pytest.mark.parametrize(
     "values", [[timedelta(1), None], [datetime(2020, 1, 1)] * 2, ["1", "?"]]
 )
-def test_a_series_of_times_or_text_is_no_target(library, values):
+def test_fit_rejects_datetime_and_string_targets(library, values):
     with pytest.raises(ValueError, match=r"y holds strings .* dates"):
         GDLinearRegression().fit([[1], [2]], library.Series(values))
 
@@ -178,13 +176,13 @@ def test_a_series_of_times_or_text_is_no_target(library, values):
     ],
 )
 @pytest.mark.parametrize("estimator", [GDLinearRegression(), FeatureScaler()])
-def test_bad_weights_are_named(estimator, weight, message):
+def test_fit_rejects_invalid_sample_weight(estimator, weight, message):
     with pytest.raises(ValueError, match=message):
         estimator.fit([[1], [2]], [1, 2], sample_weight=weight)
 
 
 @pytest.mark.parametrize("container", ["memory map", "pandas", "pandas by column"])
-def test_large_input_is_never_copied_whole(container, tmp_path):
+def test_large_input_is_not_copied(container, tmp_path):
     X, y = generate_linear_data(400_000, 24)
     X = X.astype(np.float32)
     if container == "memory map":
@@ -274,7 +272,7 @@ ALL_CONTAINERS = CONTAINERS | {
 
 @pytest.mark.parametrize("entry_point", ENTRY_POINTS)
 @pytest.mark.parametrize("container", ALL_CONTAINERS)
-def test_every_container_through_every_entry_point(container, entry_point):
+def test_entry_points_accept_all_containers(container, entry_point):
     X, y = generate_linear_data(40, 3)
     X, build = X.round(), ENTRY_POINTS[entry_point]
     converted = ALL_CONTAINERS[container](X)
@@ -291,7 +289,7 @@ def test_every_container_through_every_entry_point(container, entry_point):
 
 @pytest.mark.parametrize("entry_point", list(ENTRY_POINTS)[5:-1])
 @pytest.mark.parametrize("container", FRAMES)
-def test_swapped_columns_are_refused(container, entry_point):
+def test_swapped_columns_are_rejected(container, entry_point):
     X, y = generate_linear_data(40, 3)
     frame = pd.DataFrame(X, columns=list("abc"))
     function = ENTRY_POINTS[entry_point](FRAMES[container](frame), y)
@@ -299,7 +297,7 @@ def test_swapped_columns_are_refused(container, entry_point):
         function(FRAMES[container](frame[list("bac")]))
 
 
-def test_swapped_targets_and_renamed_columns_are_refused():
+def test_swapped_targets_and_renamed_columns_are_rejected():
     X, y = (
         pd.DataFrame(a, columns=["a", "b"])
         for a in generate_linear_data(d=2, targets=2)
@@ -313,7 +311,7 @@ def test_swapped_targets_and_renamed_columns_are_refused():
 
 
 @pytest.mark.parametrize("name", ["y", "sample_weight"])
-def test_rows_in_another_order_are_refused(name):
+def test_fit_rejects_misaligned_index(name):
     X, y = generate_linear_data()
     X = pd.DataFrame(X).sort_values(0)
     arguments = {"y": y, name: pd.Series(np.abs(y))}
@@ -359,7 +357,7 @@ def test_missing_values_of_any_column_type():
         (da.ones((2, 1)), np.ma.masked_equal([1, 2], 2), "y contains NaN"),
     ],
 )
-def test_ambiguous_input_is_refused(X, y, message):
+def test_ambiguous_input_is_rejected(X, y, message):
     with pytest.raises(ValueError, match=message):
         GDLinearRegression().fit(X, y)
 

@@ -70,7 +70,7 @@ def client():
 
 
 @pytest.mark.parametrize("container", COLLECTIONS)
-def test_any_chunks_give_the_fit_in_memory(container):
+def test_chunked_fit_equals_in_memory_fit(container):
     converted = COLLECTIONS[container]()
     model = GDLinearRegression().fit(*converted)
     assert_fit(model, fit_in_memory(weight=WEIGHT), 1e-13)
@@ -80,7 +80,7 @@ def test_any_chunks_give_the_fit_in_memory(container):
 @pytest.mark.parametrize(
     "options", [{"solver": "batch"}, {"solver": "momentum"}, {"positive": True}]
 )
-def test_other_solvers(options):
+def test_non_default_solvers_equal_in_memory_fit(options):
     X, y = generate_linear_data(targets=2)
     model = GDLinearRegression(**options).fit(da.from_array(X, chunks=(30, 4)), y)
     assert_fit(model, fit_in_memory(X, y, **options), 1e-12)
@@ -93,7 +93,7 @@ def test_too_many_features_for_statistics():
 
 
 @pytest.mark.parametrize("as_frame", [False, True])
-def test_an_easy_fit_reads_once_and_the_rest_is_lazy(as_frame):
+def test_fit_reads_partitions_once_and_predict_is_lazy(as_frame):
     reads = []
 
     def read(start):
@@ -117,7 +117,7 @@ def test_an_easy_fit_reads_once_and_the_rest_is_lazy(as_frame):
     assert_allclose(prediction.compute(), expected, atol=1e-8)
 
 
-def test_what_would_load_everything_is_refused():
+def test_options_that_materialize_the_collection_are_rejected():
     features = da.from_array(X, chunks=(700, 4))
     with pytest.raises(ValueError, match=r"minibatch.*Dask"):
         GDLinearRegression(solver="minibatch").fit(features, y)
@@ -136,13 +136,13 @@ def test_what_would_load_everything_is_refused():
         (lambda: (dd.from_pandas(FRAME.assign(t="a")), y), r"text.*\['t'\]"),
     ],
 )
-def test_bad_input_is_named(data, message):
+def test_invalid_collection_raises_value_error(data, message):
     with pytest.raises(ValueError, match=message):
         GDLinearRegression().fit(*data())
 
 
 @pytest.mark.parametrize("container", ["other chunks", "frame"])
-def test_a_pipeline_on_a_cluster(client, container):
+def test_pipeline_on_cluster_equals_in_memory_fit(client, container):
     features, target, _ = COLLECTIONS[container]()
     model = make_pipeline(FeatureScaler(), PolynomialFeatures(8), GDLinearRegression())
     model.set_params(polynomialfeatures__powers_only=True)
@@ -160,7 +160,7 @@ def test_refinement_on_a_cluster(client):
     assert_allclose(model.coef_, fit_in_memory(powers)[0], rtol=1e-12)
 
 
-def test_a_worker_dies_in_the_middle_of_a_fit(client, tmp_path):
+def test_fit_recovers_from_worker_exit(client, tmp_path):
     marker = tmp_path / "died"
 
     def die_once(chunk, block_id=None):
@@ -192,7 +192,7 @@ SHUFFLES = {
 @pytest.mark.parametrize(
     "steps", [[], [FeatureScaler(), PolynomialFeatures()]], ids=["alone", "pipeline"]
 )
-def test_rows_stay_paired_after_a_shuffle(shuffle, steps):
+def test_shuffle_preserves_row_alignment(shuffle, steps):
     table = FRAME.assign(key=np.arange(3000) * 7 % 50, y=FRAME["b"] + 2 * FRAME["c"])
     frame = SHUFFLES[shuffle](dd.from_pandas(table, npartitions=8))
     model = make_pipeline(*steps, GDLinearRegression())

@@ -67,7 +67,7 @@ def test_clustered_errors_equal_statsmodels(frame):
     assert_allclose(table.std_error, expected.bse)
 
 
-def test_grouped_folds_equal_those_in_memory(frame):
+def test_grouped_folds_equal_in_memory_folds(frame):
     def compute_errors(data):
         search = GDLinearRegressionCV(l2_regularization=[1, 99], cv=GroupKFold(3))
         return search.fit(data[COLUMNS], data["y"], groups=data["k"]).mse_path_
@@ -110,7 +110,7 @@ SEPARATE_EXECUTIONS = {
 
 
 @pytest.mark.parametrize("name", SEPARATE_EXECUTIONS)
-def test_separate_executions_are_right_or_need_persist(frame, has_client, name):
+def test_separate_executions_align_rows_or_require_persist(frame, has_client, name):
     call = SEPARATE_EXECUTIONS[name]
     if not has_client:  # a Client's shuffle is repeatable
         with pytest.raises(ValueError, match=r"frame\.persist\(\)"):
@@ -120,7 +120,7 @@ def test_separate_executions_are_right_or_need_persist(frame, has_client, name):
     assert_allclose(call(frame), error if name == "predict" else COEF)
 
 
-def test_methods_that_depend_on_the_row_order_are_refused():
+def test_order_dependent_methods_reject_shuffled_frames():
     with dask.config.set({"dataframe.shuffle.method": "disk", "scheduler": "threads"}):
         frame = dd.from_pandas(TABLE, npartitions=6).shuffle("k")
         X, y = frame[COLUMNS], frame["y"]

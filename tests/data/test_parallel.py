@@ -39,13 +39,13 @@ def get_thread_ids():
     return reduce_in_threads(lambda _: {threading.get_ident()}, range(50), set.union)
 
 
-def test_fits_repeat_bit_for_bit():
+def test_fit_is_bitwise_reproducible():
     first = fit_model().coef_
     for _ in range(5):
         assert_array_equal(fit_model().coef_, first)
 
 
-def test_overlapping_fits_agree_and_leave_the_limits():
+def test_concurrent_fits_agree_and_preserve_blas_limits():
     before = get_blas_limits()
     with ThreadPoolExecutor(4) as pool:
         models = list(pool.map(fit_model, range(16)))
@@ -54,7 +54,7 @@ def test_overlapping_fits_agree_and_leave_the_limits():
         assert_fit(model, get_parameters(fit_model()), 1e-14)
 
 
-def test_a_thread_limit_is_respected():
+def test_blas_limit_bounds_thread_count():
     with threadpool_limits(1):
         assert get_thread_ids() == {threading.get_ident()}
         assert set(get_blas_limits()) <= {1}
@@ -64,7 +64,7 @@ def test_results_merge_in_order():
     assert reduce_in_threads(lambda i: [i], range(9), list.__add__) == list(range(9))
 
 
-def test_an_interrupt_stops_every_thread_and_restores_the_limits():
+def test_interrupt_stops_threads_and_restores_blas_limits():
     before, done = get_blas_limits(), []
 
     def process_item(item):
@@ -86,7 +86,7 @@ def send_fit_result(connection):
     "fork" not in multiprocessing.get_all_start_methods(), reason="fork"
 )
 @pytest.mark.filterwarnings("ignore:.*fork")
-def test_a_child_forked_in_the_middle_of_a_fit_can_fit():
+def test_fork_during_fit_restores_blas_limits_in_child():
     before, expected = get_blas_limits(), fit_model()
     context = multiprocessing.get_context("fork")
     own, peer = context.Pipe()
@@ -123,7 +123,7 @@ def test_threaded_use_leaves_process_state_unchanged(work):
         assert (get_blas_limits(), np.geterr()) == before
 
 
-def test_equations_and_plots_never_touch_the_warning_filters(monkeypatch):
+def test_equations_and_plots_do_not_modify_warning_filters(monkeypatch):
     callers, catch = [], warnings.catch_warnings
 
     def record_caller(*args, **kwargs):
@@ -173,13 +173,13 @@ def test_small_fit_sets_no_limit(monkeypatch):
     assert not calls
 
 
-def test_no_thread_outlives_a_fit():
+def test_fit_joins_all_threads():
     before = threading.enumerate()
     fit_model()
     assert set(threading.enumerate()) <= set(before)
 
 
-def test_fit_where_threads_cannot_start(monkeypatch):
+def test_fit_runs_serially_if_thread_start_fails(monkeypatch):
     def refuse_start(thread):
         raise RuntimeError("can't start new thread")
 

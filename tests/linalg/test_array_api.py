@@ -42,7 +42,7 @@ def move(request):
 
 @pytest.mark.parametrize("solver", SOLVERS)
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
-def test_a_pipeline_stays_on_the_device(move, solver, dtype):
+def test_pipeline_preserves_device_and_dtype(move, solver, dtype):
     X, y = generate_linear_data(20_000, 4)
     X = (X + 50).astype(dtype)
     regressor = GDLinearRegression(solver=solver, random_state=0, max_iter=5, tol=None)
@@ -68,7 +68,7 @@ def generate_hard_cases():
 
 
 @pytest.mark.parametrize(("X", "y"), list(generate_hard_cases()))
-def test_every_strategy(move, X, y):
+def test_solver_strategies_equal_numpy_fit(move, X, y):
     weight = np.arange(len(y)) % 3
     model = GDLinearRegression().fit(move(X), move(y), weight)
     expected = GDLinearRegression().fit(X, y, weight)
@@ -90,7 +90,7 @@ def test_streams_and_missing_values(move):
 
 @pytest.mark.parametrize("shape", [(500, 3), (30, 300)])
 @pytest.mark.parametrize("device", ["no_float64", "no_x64"])
-def test_a_device_without_float64_loses_no_accuracy(shape, device):
+def test_float32_only_device_equals_numpy_fit(shape, device):
     xp = pytest.importorskip("array_api_strict")
     X, y = (a.astype(np.float32) for a in generate_linear_data(*shape))
     X += 1000
@@ -120,7 +120,7 @@ def test_a_device_without_float64_loses_no_accuracy(shape, device):
     ids=repr,
 )
 @pytest.mark.parametrize("shape", [(200, 4), (20, 300)])
-def test_every_estimator(move, estimator, shape):
+def test_estimators_equal_numpy_fit(move, estimator, shape):
     X, y = generate_linear_data(*shape, noise=2)
     weight = 1 + np.arange(len(y)) % 3
     model = clone(estimator).fit(move(X), move(y), move(weight))
@@ -186,7 +186,7 @@ def test_device_array_without_dispatch_names_the_setting():
 
 @pytest.mark.parametrize("dispatch", [False, True])
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
-def test_tensor_from_a_network(dispatch, dtype):
+def test_fit_accepts_tensor_that_requires_grad(dispatch, dtype):
     torch = pytest.importorskip("torch")
     X, y = generate_linear_data()
     features = torch.tensor(X, dtype=getattr(torch, dtype), requires_grad=True)
@@ -243,7 +243,7 @@ def test_host_transfers_do_not_grow_with_the_row_count(monkeypatch, d, is_weight
         {"cov_type": "cluster", "groups": np.arange(200) % 9},
     ],
 )
-def test_robust_errors_equal_those_on_the_host(move, options):
+def test_robust_standard_errors_equal_numpy_results(move, options):
     X, y = generate_linear_data()
     expected = compute_coefficient_table(
         GDLinearRegression().fit(X, y), X, y, **options

@@ -75,7 +75,7 @@ def generate_redundant_data(kind, m, seed):
 @pytest.mark.parametrize("preprocessor", PREPROCESSORS)
 @pytest.mark.parametrize("kind", ["total", "second unit", "shares", "dummies"])
 @given(st.sampled_from(sorted(ROUNDINGS)), st.sampled_from([60, 400, 5000]), seeds)
-def test_redundant_columns_generalize_to_rows_that_obey_them_roughly(
+def test_redundant_columns_give_stable_predictions_under_perturbation(
     kind, preprocessor, rounding, m, seed
 ):
     X, y = generate_redundant_data(kind, m + 100, seed)
@@ -111,7 +111,7 @@ def test_redundant_columns_generalize_to_rows_that_obey_them_roughly(
     ],
     ids=repr,
 )
-def test_shares_in_every_estimator(rounding, estimator):
+def test_estimators_handle_rounded_compositional_features(rounding, estimator):
     rng = np.random.default_rng(0)
     X = rng.dirichlet([1, 1, 1], 200)
     y = X @ [1, 2, 3] + 0.1 * rng.normal(size=200)
@@ -135,7 +135,7 @@ def generate_many_shares(rounding, gap):
     [("float32", 0), ("6 places", 0), ("10 places", 0), ("float64", 1e-7)],
 )
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
-def test_rule_holds_for_many_features(monkeypatch, layout, rounding, gap):
+def test_rank_rule_applies_to_many_features(monkeypatch, layout, rounding, gap):
     monkeypatch.setattr(plan, "_MAX_SPARSE_FACTOR_SIZE", 0)
     X, y = generate_many_shares(rounding, gap)
     model = GDLinearRegression().fit(layout(X), y)
@@ -155,7 +155,7 @@ def test_candidate_without_a_factor_is_fitted_with_a_warning(
     assert_allclose(compute_cost(model, X, y), np.var(X @ w + b - y) / 2, rtol=1e-6)
 
 
-def test_celsius_beside_kelvin_shares_the_coefficient():
+def test_offset_duplicate_columns_get_equal_coefficients():
     rng = np.random.default_rng(0)
     celsius = rng.normal(15, 8, 500)
     X = np.column_stack([celsius, celsius + 273.15]).astype(np.float32)
@@ -168,7 +168,7 @@ def test_celsius_beside_kelvin_shares_the_coefficient():
 
 @pytest.mark.parametrize("scaler", ["passthrough", FeatureScaler()])
 @pytest.mark.parametrize(("low", "high"), [(5, 25), (-1, 1), (1900, 2020)])
-def test_a_higher_degree_never_fits_much_worse(scaler, low, high):
+def test_score_is_nearly_monotonic_in_polynomial_degree(scaler, low, high):
     x = np.linspace(low, high, 100)[:, None]
     y = np.sin(np.linspace(5, 25, 100) / 3) + 0.3 * np.random.default_rng(0).normal(
         size=100
@@ -190,7 +190,7 @@ def test_a_higher_degree_never_fits_much_worse(scaler, low, high):
 
 @may_warn
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
-def test_car_makes_through_pca(dtype):
+def test_held_out_score_with_pca_of_one_hot_columns(dtype):
     frame = pd.read_csv(get_data_path("Auto.csv"), na_values="?").dropna()
     y, make = frame.pop("mpg"), frame.pop("name").str.split().str[0]
     X = pd.concat([frame, pd.get_dummies(make)], axis=1).to_numpy(dtype)
@@ -201,7 +201,7 @@ def test_car_makes_through_pca(dtype):
 
 
 @may_warn
-def test_house_with_one_more_square_foot():
+def test_prediction_is_stable_when_sum_constraint_is_violated():
     X, y = load_table("kc_house_data.csv")
     X = X[["sqft_living", "sqft_above", "sqft_basement"]].to_numpy(np.float32)
     model = make_pipeline(FeatureScaler(), GDLinearRegression()).fit(X, y)
@@ -210,7 +210,7 @@ def test_house_with_one_more_square_foot():
 
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
 @given(seeds)
-def test_faint_signals_are_fitted(layout, seed):
+def test_low_variance_directions_are_fitted(layout, seed):
     rng = np.random.default_rng(seed)
     a, b, c, noise = rng.normal(size=(4, 2000))
     flag, time = 1.0 * (a > 0), 1.7e18 + 1e15 * b
@@ -230,7 +230,7 @@ def test_faint_signals_are_fitted(layout, seed):
 @pytest.mark.parametrize("unit", [1e-6, 2e-8])
 @pytest.mark.parametrize("m", [12, 2000])
 @given(seeds)
-def test_tiny_quantity_with_a_weak_effect_is_fitted(unit, m, seed):
+def test_small_scale_column_with_small_effect_is_fitted(unit, m, seed):
     rng = np.random.default_rng(seed)
     X = np.column_stack([rng.normal(300, 20, m), unit * rng.uniform(1, 3, m)])
     y = X @ [0.1, 0.2 / unit] + rng.normal(size=m)
@@ -254,7 +254,7 @@ def test_null_component_with_a_bias_is_not_fitted(is_weighted, offset, seed):
 @pytest.mark.parametrize("total", [1, 100])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @given(st.integers(0, 499))
-def test_total_that_is_exact_in_most_rows_is_constant(build, total, dtype, row):
+def test_column_with_one_ulp_deviation_is_constant(build, total, dtype, row):
     X, y = generate_linear_data(500, 1)
     X = np.column_stack([X, np.full(500, total)]).astype(dtype)
     X[row, 1] = np.nextafter(X[row, 1], dtype(0))
@@ -281,7 +281,7 @@ def test_float32_units_with_a_small_spread_are_redundant(scaler, seed):
 
 
 @pytest.mark.parametrize("dormant_count", [500, 2000, 4000])
-def test_column_that_only_weights_make_small_is_fitted(dormant_count):
+def test_column_with_small_weighted_variance_is_fitted(dormant_count):
     X, y = generate_linear_data(1000 + dormant_count, 2)
     X[1000:, 1], weight = 0, np.exp2(np.arange(-len(y), 0) / 50)
     y = X @ [1, 2] + 0.1 * np.sin(y * 1000)
@@ -289,7 +289,7 @@ def test_column_that_only_weights_make_small_is_fitted(dormant_count):
     assert_fit(GDLinearRegression(half_life=50).fit(X, y), expected, 1e-5)
 
 
-def test_integer_timestamps_whose_difference_matters_a_little_are_fitted():
+def test_integer_timestamp_difference_with_small_effect_is_fitted():
     rng = np.random.default_rng(0)
     start, duration = rng.integers(1.6e9, 1.7e9, 5000), rng.integers(0, 600, 5000)
     y = duration / 600 + rng.normal(size=5000)
@@ -333,7 +333,7 @@ def test_rank_attribute(shape, rank):
 
 
 @may_warn
-def test_one_extreme_row_does_not_hide_the_other_directions():
+def test_extreme_row_does_not_reduce_rank():
     X, y = generate_linear_data(300, 3, noise=3)
     X[0] = 9_999_999
     assert_allclose(
@@ -353,7 +353,7 @@ def test_exact_binary_fractions_have_no_float32_rounding_error():
     )
 
 
-def test_standardized_penalty_ignores_the_units():
+def test_standardized_penalty_is_scale_invariant():
     X, y = generate_linear_data(100, 2, noise=3)
     model = GDLinearRegression(l2_regularization=1, penalty_scale="std")
     expected = model.fit(X, y).coef_

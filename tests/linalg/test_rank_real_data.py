@@ -80,7 +80,7 @@ def test_fit_is_least_squares_on_the_real_columns_or_warns(table):
 
 
 @given(generate_tables(), seeds, st.booleans())
-def test_rank_does_not_depend_on_the_route(table, seed, is_weighted):
+def test_rank_is_invariant_to_container_order_and_chunking(table, seed, is_weighted):
     frame, y = table
     rng = np.random.default_rng(seed)
     order = rng.permutation(len(y))
@@ -135,7 +135,7 @@ def test_concentrations_are_fitted_among_many_features(monkeypatch, max_features
 
 
 @pytest.mark.parametrize("build", [GDLinearRegression, GDHuberRegression])
-def test_ten_concentrations_fit_as_in_larger_units(build):
+def test_small_scale_columns_equal_rescaled_fit(build):
     rng = np.random.default_rng(0)
     X = np.column_stack([rng.normal(300, 15, 100), rng.lognormal(-15, 0.8, (100, 10))])
     y = 2 * standardize(X[:, 1:].sum(axis=1)) + rng.normal(size=100)
@@ -145,7 +145,7 @@ def test_ten_concentrations_fit_as_in_larger_units(build):
     )
 
 
-def test_small_confounder_keeps_the_level_of_a_test():
+def test_small_scale_confounder_preserves_type_1_error_rate():
     rng, rejections = np.random.default_rng(0), 0
     for _ in range(200):
         confounder = rng.lognormal(-15, 0.8, 100)
@@ -169,7 +169,7 @@ def test_duration_between_timestamps_is_fitted(build):
 
 
 @given(seeds)
-def test_half_seconds_give_one_answer_in_any_row_order(seed):
+def test_fractional_timestamp_fit_is_invariant_to_row_order(seed):
     rng = np.random.default_rng(0)
     start = rng.integers(1.7e9, 1.73e9, 500)
     duration = rng.poisson(5, 500) + 0.5 * (rng.random(500) < 0.02)
@@ -182,7 +182,9 @@ def test_half_seconds_give_one_answer_in_any_row_order(seed):
 
 
 @pytest.mark.parametrize("store_statistics", ["auto", True])
-def test_rounded_pair_beside_a_real_pair_in_sparse_data(monkeypatch, store_statistics):
+def test_sparse_fit_drops_only_the_rounding_error_direction(
+    monkeypatch, store_statistics
+):
     monkeypatch.setattr(plan, "_MAX_SPARSE_FACTOR_SIZE", 256)
     a, b, c, noise = np.random.default_rng(0).normal(size=(4, 3000))
     celsius = 15 + 8 * c
@@ -200,7 +202,7 @@ def test_rounded_pair_beside_a_real_pair_in_sparse_data(monkeypatch, store_stati
 @pytest.mark.parametrize("weight", [1e-20, 1e-60, 1e-200])
 @pytest.mark.parametrize("order", [[0, 1, 2, 3, 4], [4, 2, 0, 1, 3], [1, 0, 2, 3, 4]])
 @pytest.mark.parametrize("fit_intercept", [True, False])
-def test_column_that_only_a_light_row_fills_is_exact(weight, order, fit_intercept):
+def test_column_supported_on_low_weight_row_is_exact(weight, order, fit_intercept):
     X = np.array([[1, 1], [1, 0], [2, 0], [3, 0], [4, 0]])[order]
     y = np.array([0, 3.1, 4.9, 7.2, 8.9])[order]
     weights = np.array([weight, 1, 1, 1, 1])[order]
@@ -221,7 +223,7 @@ def test_column_that_only_a_light_row_fills_is_exact(weight, order, fit_intercep
     ],
 )
 @pytest.mark.parametrize("chunk_size", [10**4, 300, 7])
-def test_dormant_column_under_half_life(
+def test_inactive_column_under_half_life(
     half_life, level, dormant_count, is_fitted, chunk_size
 ):
     X, _ = generate_linear_data(100 + dormant_count, 2)
@@ -247,7 +249,7 @@ def test_dormant_column_under_half_life(
     st.sampled_from(sorted(ROUNDINGS)),
     seeds,
 )
-def test_null_component_does_not_ruin_new_rows_silently(
+def test_null_component_gives_bounded_error_or_warning(
     solver, is_weighted, kind, rounding, seed
 ):
     X, y = generate_redundant_data(kind, 400, seed)

@@ -53,7 +53,7 @@ def test_marked_optimum_is_the_limit_of_the_path():
     assert_allclose(display.optimum, display.path[-1], atol=1e-3)
 
 
-def test_the_optimum_respects_positive_and_the_contours_stay_true():
+def test_positive_constrains_optimum_and_preserves_contours():
     target = y - 5 * X[:, 0]
     model = GDLinearRegression(positive=True)
     display = DescentPathDisplay.from_estimator(model, X[:, :1], target)
@@ -96,7 +96,7 @@ def test_minibatch_path_has_every_step():
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_path_descends_its_contours(seed):
+def test_contour_cost_decreases_along_path(seed):
     X, y = generate_linear_data(100, 5, seed=seed)
     X = X @ np.random.default_rng(seed).normal(size=(5, 5)) + 1
     display = DescentPathDisplay.from_estimator(

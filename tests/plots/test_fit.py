@@ -24,7 +24,7 @@ def test_fit_of_one_category_is_predicted_against_actual(dtype):
     )
 
 
-def test_the_curve_spans_a_feature_with_gaps():
+def test_curve_spans_feature_with_missing_values():
     x = np.array([[1], [np.nan], [3]])
     model = make_pipeline(SimpleImputer(), GDLinearRegression()).fit(x, [2, 4, 6])
     assert_allclose(
@@ -89,7 +89,7 @@ def test_feature_holds_the_other_columns_at_typical_values(container):
     assert display.ax_.get_xlabel() == "b"
 
 
-def test_overshooting_curve_leaves_the_data_visible():
+def test_axis_limits_ignore_curve_overshoot():
     x, target = np.array([[0, 1, 2, 3, 4, 5, 6, 7, 8, 30]]).T, np.arange(10) % 2
     model = make_pipeline(PolynomialFeatures(9), GDLinearRegression()).fit(x, target)
     display = FitDisplay.from_estimator(model, x, target)

@@ -18,7 +18,7 @@ def test_learning_rate_display_has_each_curve_and_outcome():
     assert display.ax_.get_ylim()[1] < 10 * costs[0]
 
 
-def test_a_noise_floor_is_not_called_slow():
+def test_noise_floor_outcome_is_not_slow():
     model = GDLinearRegression(
         solver="minibatch", batch_size=2, max_iter=20, tol=1e-4, random_state=0
     )
@@ -26,7 +26,7 @@ def test_a_noise_floor_is_not_called_slow():
     assert display.outcomes == ["slow", "noisy"]
 
 
-def test_a_cost_beyond_float64_is_not_plotted():
+def test_overflowing_cost_is_not_plotted():
     display = LearningRateDisplay.from_estimator(
         GDLinearRegression(), X, y * 1e160, 0.1
     )
@@ -43,7 +43,7 @@ def test_default_learning_rates_surround_the_limit():
     assert display.outcomes.count("diverged") == 1
 
 
-def test_oscillation_is_not_called_slow():
+def test_oscillation_outcome_is_not_slow():
     model = GDLinearRegression(max_iter=10)
     display = LearningRateDisplay.from_estimator(
         model, [[-1], [1]], [-1, 1], [0.01, 1.99]

@@ -39,7 +39,7 @@ def test_plotting_does_not_modify_the_model(draw):
 
 
 @pytest.mark.parametrize("draw", PLOT_FUNCTIONS[2:])
-def test_a_column_name_is_drawn_as_typed(draw, monkeypatch):
+def test_column_name_is_rendered_literally(draw, monkeypatch):
     name = "cost $_a^ in $"
     frame = pd.DataFrame({name: X[:, 0]})
     model = make_pipeline(FeatureScaler(), GDLinearRegression(0.1)).fit(frame, y)
@@ -50,7 +50,7 @@ def test_a_column_name_is_drawn_as_typed(draw, monkeypatch):
 
 
 @pytest.mark.parametrize("draw", PLOT_FUNCTIONS)
-def test_without_matplotlib_the_error_says_what_to_install(draw, monkeypatch):
+def test_missing_matplotlib_error_names_the_extra(draw, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     with pytest.raises(ImportError, match="pip install matplotlib"):
         draw(GDLinearRegression().fit(X, y), X, y)
@@ -70,7 +70,7 @@ def draw_loss_curve(model, X, y, **options):
     "draw", [draw_loss_curve, draw_regularization_path, *PLOT_FUNCTIONS[1:]]
 )
 @pytest.mark.parametrize("setup", ["shared", "logarithmic", "formatted"])
-def test_two_displays_on_axes_that_the_user_set_up(draw, setup):
+def test_displays_share_preconfigured_axes(draw, setup):
     x = np.exp(X[:, :1])
     model = GDLinearRegression(0.05).fit(x, y)
     with pyplot.style.context("dark_background"):

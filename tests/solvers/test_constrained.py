@@ -50,7 +50,7 @@ def test_equals_nnls(seed, shape, l2, fit_intercept, layout):
 
 
 @given(st.integers(0, 10**6))
-def test_coefficients_that_are_truly_zero_never_round_below_it(seed):
+def test_zero_coefficients_stay_nonnegative(seed):
     X, _ = generate_linear_data(40, 6, seed=seed)
     w = np.array([1, 0, 2, 0, 0, 3])
     model = GDLinearRegression(positive=True).fit(X, X @ w + 1)
@@ -68,7 +68,7 @@ def test_scales_and_duplicates():
 
 
 @pytest.mark.parametrize("shape", [(900, 300), (20, 50)])
-def test_many_features_reach_the_least_cost(shape):
+def test_many_features_reach_nnls_residual(shape):
     X, y = generate_linear_data(*shape)
     model = GDLinearRegression(positive=True).fit(X, y)
     _, least = nnls(X - X.mean(axis=0), y - y.mean())
@@ -151,7 +151,7 @@ def test_bounds_on_tiny_values():
     assert_allclose(model.coef_, [4 / 3, 0], rtol=1e-14)
 
 
-def test_std_scale_equals_a_scaler_in_front_in_a_stream():
+def test_streamed_std_penalty_scale_equals_scaler_pipeline():
     X, y = generate_linear_data(200, 6)
     X = X * np.logspace(-3, 4, 6) + 100
     options = {"l1_regularization": 0.2, "l2_regularization": 30}
@@ -180,7 +180,7 @@ def test_columns_by_name():
 
 
 @pytest.mark.parametrize(("l1", "positive"), [(3e-3, False), (2e-5, False), (0, True)])
-def test_sparse_data_beyond_the_size_of_a_factor(l1, positive):
+def test_sparse_data_above_factor_size_limit(l1, positive):
     rng = np.random.default_rng(0)
     X = sparse.random_array((30_000, 6000), density=0.002, rng=rng, format="csr")
     y = X @ (rng.normal(size=6000) * rng.exponential(size=6000)) + rng.normal(
@@ -238,7 +238,7 @@ def test_tied_optima_do_not_depend_on_the_chunks():
     assert_fit(model, get_parameters(GDLinearRegression(positive=True).fit(X, y)), 1e-9)
 
 
-def test_pairs_for_two_features_are_ambiguous():
+def test_bound_pairs_for_two_features_are_rejected():
     with pytest.raises(ValueError, match="ambiguous for 2 features"):
         GDLinearRegression(coef_bounds=[(0, None), (0, None)]).fit(
             *generate_linear_data(d=2)

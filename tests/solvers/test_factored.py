@@ -44,7 +44,7 @@ def fit_model(X, y, weight=None, **options):
     return GDLinearRegression(**options).fit(X, y, weight)
 
 
-def test_easy_data_takes_one_pass_and_one_step(recorded_passes, rng):
+def test_well_conditioned_fit_takes_one_pass_and_one_iteration(recorded_passes, rng):
     X, y = generate_linear_data(30_000, 12)
     X = X * 10 ** rng.uniform(-4, 4, 12) + 1e3
     model = fit_model(np.column_stack([X, np.full(len(y), 0.1)]), y)
@@ -52,13 +52,13 @@ def test_easy_data_takes_one_pass_and_one_step(recorded_passes, rng):
     assert_allclose(model.coef_, [*fit_standardized(X, y)[0], 0], rtol=1e-10)
 
 
-def test_raw_areas():
+def test_unscaled_feature_is_fitted_exactly():
     area = np.arange(40.0, 261)
     assert_fit(fit_model(area[:, None], 2.5 * area + 30), ([2.5], 30), 1e-15)
 
 
 @layouts
-def test_timestamps_beside_unit_columns(layout, rng):
+def test_timestamp_and_unit_scale_columns(layout, rng):
     X = np.column_stack([1.7e9 + rng.uniform(0, 3e7, 500), rng.normal(size=(500, 2))])
     y = X @ [1e-7, 2, 3]
     assert_allclose(fit_model(layout(X), y).coef_, [1e-7, 2, 3], rtol=1e-13)
@@ -80,7 +80,7 @@ def test_columns_of_very_different_scales(layout, scales):
 @pytest.mark.parametrize(
     ("x_unit", "y_unit"), [(1e160, 1), (1e-160, 1), (1, 1e160), (1e-160, 1e-160)]
 )
-def test_data_whose_squares_leave_float64(layout, shape, x_unit, y_unit):
+def test_fit_avoids_overflow_and_underflow_of_squares(layout, shape, x_unit, y_unit):
     X, y = generate_linear_data(*shape)
     w, b = fit_minimum_norm(X, y)
     model = fit_model(layout(X * x_unit), y * y_unit)
@@ -91,7 +91,7 @@ def test_data_whose_squares_leave_float64(layout, shape, x_unit, y_unit):
 
 
 @pytest.mark.parametrize("unit", [1e160, 1e-170])
-def test_coefficients_that_leave_float64_are_an_error(unit):
+def test_coefficients_outside_float64_range_raise(unit):
     X, y = generate_linear_data()
     with pytest.raises(ValueError, match="beyond what float64 can hold"):
         fit_model(X / unit, y * unit)
@@ -99,7 +99,7 @@ def test_coefficients_that_leave_float64_are_an_error(unit):
 
 @pytest.mark.parametrize("d", [3, 300])
 @pytest.mark.parametrize("size", [1e-60, 1e-170])
-def test_a_rare_tiny_column_is_not_taken_for_a_constant(d, size):
+def test_sparse_small_scale_column_is_not_constant(d, size):
     X, y = generate_linear_data(2000, d)
     X[:, 0] = 0
     X[[7, 9], 0] = 1, -1
@@ -109,7 +109,7 @@ def test_a_rare_tiny_column_is_not_taken_for_a_constant(d, size):
     assert_allclose(fit_model(X, y).coef_[0] * size, w[0], rtol=1e-10)
 
 
-def test_a_cubic_on_raw_values():
+def test_unscaled_cubic_recovers_coefficients():
     x = np.linspace(500, 4000, 100)[:, None]
     y = 7 - 0.5 * x[:, 0] + 2e-4 * x[:, 0] ** 2 - 3e-8 * x[:, 0] ** 3
     model = make_pipeline(PolynomialFeatures(3), GDLinearRegression()).fit(x, y)
@@ -152,7 +152,7 @@ def test_float32_is_fitted_as_its_float64_copy(rng):
 
 @layouts
 @pytest.mark.parametrize("scales", [(1, 1, 1), (1e8, 1e-8, 1), (1e-8, 1e8, 1)])
-def test_a_duplicate_shares_its_coefficient_equally(layout, scales):
+def test_duplicate_columns_get_equal_coefficients(layout, scales):
     X, y = generate_linear_data(d=3)
     w = fit_standardized(X, y)[0] / scales
     model = fit_model(layout((X * scales)[:, [0, 1, 2, 0]]), y)
@@ -171,7 +171,7 @@ def test_columns_collinear_up_to_their_rounding(layout, m, rng):
     assert_allclose(fit_model(layout(X), y).coef_, expected, rtol=1e-9)
 
 
-def test_a_small_variance_at_a_large_offset_is_real(rng):
+def test_small_variance_at_large_offset_is_fitted(rng):
     X = np.column_stack([1e9 + 1e-5 * rng.normal(size=50), rng.normal(size=50)])
     y = (X[:, 0] - 1e9) * 1e5 + X[:, 1]
     assert_allclose(fit_model(X, y).coef_, [1e5, 1], rtol=1e-12)
@@ -217,7 +217,7 @@ def test_many_features_against_ridge(layout, shape, l2, fit_intercept, rng):
 
 
 @pytest.mark.parametrize("shape", [(1500, 300), (50, 300)])
-def test_approximate_strategies_decline_dependent_data(shape):
+def test_rank_deficient_data_falls_back_to_minimum_norm(shape):
     X, y = generate_linear_data(*shape)
     X[:, 1], X[1] = X[:, 0], X[0]
     X[1, 1] = X[1, 0]
@@ -226,7 +226,7 @@ def test_approximate_strategies_decline_dependent_data(shape):
 
 @pytest.mark.parametrize("shape", [(500, 5), (1500, 300)])
 @pytest.mark.parametrize("noise", [1e-3, 1e-6, 1e-10])
-def test_the_cost_is_accurate_near_a_perfect_fit(shape, noise):
+def test_cost_is_accurate_for_small_residuals(shape, noise):
     X, y = generate_linear_data(*shape, noise=noise)
     model = fit_model(X, y)
     cost = np.mean((model.predict(X) - y) ** 2) / 2
@@ -235,7 +235,7 @@ def test_the_cost_is_accurate_near_a_perfect_fit(shape, noise):
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 3), (5, 2), (600, 300), (5, 300)])
 @pytest.mark.parametrize("level", [0.0, 0.1])
-def test_a_constant_target(shape, level):
+def test_constant_target_gives_zero_coefficients(shape, level):
     X, _ = generate_linear_data(*shape)
     model = fit_model(X, np.full(len(X), level))
     assert not model.coef_.any()
@@ -246,7 +246,7 @@ def test_a_constant_target(shape, level):
 @pytest.mark.parametrize("offset", [273.15, 5000])
 @pytest.mark.parametrize("rate", ["auto", 0.1])
 @pytest.mark.filterwarnings("ignore::sklearn_gdlr.AmbiguousRankWarning")
-def test_columns_stay_collinear_when_a_scaler_hides_their_offset(m, offset, rate):
+def test_offset_duplicates_remain_collinear_after_scaling(m, offset, rate):
     X, y = generate_linear_data(m, 1)
     duplicates = FeatureScaler().fit_transform(np.hstack([X, X + offset]))
     w, b = fit_exactly(duplicates[:, :1], y)
@@ -255,7 +255,7 @@ def test_columns_stay_collinear_when_a_scaler_hides_their_offset(m, offset, rate
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_minimum_norm_among_copies_and_mixes_in_very_different_units(seed):
+def test_minimum_norm_for_dependent_columns_of_different_scales(seed):
     rng = np.random.default_rng(seed)
     a, b, y = rng.integers(-9, 10, (3, 12))
     X = np.column_stack([a, -a, b, b - 2 * a, 3 * a])

@@ -70,7 +70,7 @@ class TestMatrixFree:
         for coef, target in zip(model.coef_, y.T, strict=True):
             assert_allclose(coef, fit_minimum_norm(X, target)[0], atol=1e-7)
 
-    def test_wide(self, layout):
+    def test_wide_data_gets_minimum_norm(self, layout):
         X, y = generate_sparse_data(100, 600)
         assert_fit(GDLinearRegression().fit(layout(X), y), fit_minimum_norm(X, y), 1e-8)
 
@@ -89,7 +89,7 @@ class TestMatrixFree:
     @pytest.mark.parametrize("gap", [1e-3, 1e-6, 1e-9])
     @pytest.mark.parametrize("tol", ["auto", 1e-3])
     @pytest.mark.filterwarnings("ignore::sklearn_gdlr.AmbiguousRankWarning")
-    def test_signal_hidden_between_nearly_equal_columns(self, layout, gap, tol):
+    def test_difference_of_nearly_collinear_columns_is_fitted(self, layout, gap, tol):
         X, y = generate_sparse_data()
         hidden = np.random.default_rng(1).normal(size=len(y))
         best = X.copy()
@@ -99,13 +99,13 @@ class TestMatrixFree:
         distance = np.std(model.predict(X) - (best @ w + b)) / y.std()
         assert distance < (max(1e-10, 1e-14 / gap) if tol == "auto" else tol)
 
-    def test_a_warm_start_saves_iterations(self, layout):
+    def test_warm_start_reduces_iteration_count(self, layout):
         X, y = generate_sparse_data()
         model = GDLinearRegression(warm_start=True).fit(layout(X), y)
         cold = model.n_iter_
         assert model.fit(layout(X), y).n_iter_ < cold / 3
 
-    def test_too_few_iterations_warn(self, layout):
+    def test_max_iter_emits_convergence_warning(self, layout):
         X, y = generate_sparse_data()
         with pytest.warns(ConvergenceWarning, match="Raise max_iter"):
             model = GDLinearRegression(max_iter=2).fit(layout(X), y)

@@ -90,7 +90,7 @@ def test_each_target_is_fitted_independently(solver):
 
 @pytest.mark.parametrize("solver", LEARNING_RATE_SOLVERS)
 @pytest.mark.parametrize("l2", [0.0, 50.0])
-def test_the_automatic_rate_reaches_the_optimum(solver, l2):
+def test_automatic_learning_rate_converges_to_optimum(solver, l2):
     X, y = generate_linear_data(1030, targets=2, noise=1)
     weight = np.arange(1030) % 5
     model = GDLinearRegression(
@@ -101,7 +101,7 @@ def test_the_automatic_rate_reaches_the_optimum(solver, l2):
 
 
 @pytest.mark.parametrize("batch_size", [1, 32])
-def test_the_schedule_copes_with_sorted_rows(batch_size):
+def test_schedule_converges_on_sorted_rows(batch_size):
     X, y = generate_linear_data(500)
     order = np.argsort(y)
     model = GDLinearRegression(solver="minibatch", batch_size=batch_size, shuffle=False)
@@ -110,7 +110,7 @@ def test_the_schedule_copes_with_sorted_rows(batch_size):
 
 @pytest.mark.parametrize("shape", [(200, 4), (20, 300)])
 @pytest.mark.parametrize("tol", [1e-2, 1e-9])
-def test_it_stops_at_the_first_iterate_within_tol(shape, tol):
+def test_descent_stops_at_first_iterate_within_tol(shape, tol):
     X, y = generate_linear_data(*shape)
     model = GDLinearRegression(solver="batch", tol=tol, store_path=True).fit(X, y)
     best = GDLinearRegression().fit(X, y).predict(X)
@@ -119,19 +119,19 @@ def test_it_stops_at_the_first_iterate_within_tol(shape, tol):
     assert distances[-1] <= tol < distances[-2]
 
 
-def test_a_tiny_rate_is_not_converged():
+def test_small_learning_rate_does_not_report_convergence():
     with pytest.warns(ConvergenceWarning, match=r"standard dev.*raise learning_rate"):
         model = GDLinearRegression(1e-12).fit(*generate_linear_data())
     assert (model.converged_, model.n_iter_) == (False, 1000)
 
 
-def test_a_noise_floor_calls_for_a_lower_rate():
+def test_noise_floor_warning_advises_lower_learning_rate():
     model = GDLinearRegression(0.3, solver="minibatch", batch_size=4, random_state=0)
     with pytest.warns(ConvergenceWarning, match="noise floor.*lower learning_rate"):
         model.set_params(max_iter=40).fit(*generate_linear_data(noise=2))
 
 
-def test_the_cost_stays_accurate_down_to_a_perfect_fit():
+def test_loss_curve_is_accurate_for_small_residuals():
     X, y = generate_linear_data(noise=0)
     model = GDLinearRegression(0.1, max_iter=320, tol=None).fit(X, y)
     costs = run_plain_descent(X, y, 0.1, 320)[1]
@@ -141,7 +141,7 @@ def test_the_cost_stays_accurate_down_to_a_perfect_fit():
 
 @pytest.mark.parametrize("shape", [(100, 3), (700, 320), (20, 300)])
 @pytest.mark.parametrize(("solver", "factor"), [("batch", 2), ("momentum", 3.8 / 2.8)])
-def test_the_limit_divides_descent_from_divergence(shape, solver, factor):
+def test_max_learning_rate_is_the_divergence_threshold(shape, solver, factor):
     X, y = generate_linear_data(*shape)
     limit = factor / compute_lipschitz_constant(X)
     model = GDLinearRegression(0.98 * limit, solver=solver, max_iter=200, tol=None)
@@ -168,7 +168,7 @@ def test_divergence_error_pickles_its_attributes(rate):
 
 @pytest.mark.parametrize("solver", LEARNING_RATE_SOLVERS)
 @pytest.mark.parametrize("unit", [1e-160, 1, 1e160])
-def test_divergence_is_seen_in_any_unit(solver, unit):
+def test_divergence_detection_is_scale_invariant(solver, unit):
     X, y = generate_linear_data()
     with pytest.raises(DivergenceError):
         GDLinearRegression(5, solver=solver, batch_size=8).fit(X, y * unit)
@@ -186,7 +186,7 @@ def test_advice_names_the_columns_to_scale():
     assert "need scaling" not in str(caught.value)
 
 
-def test_features_too_large_for_any_rate():
+def test_fit_rejects_features_whose_hessian_overflows():
     X, y = generate_linear_data()
     with pytest.raises(ValueError, match="no learning rate is small enough"):
         GDLinearRegression(solver="batch").fit(X * 1e160, y)
@@ -213,7 +213,7 @@ def test_minibatch_above_the_limit_diverges_within_few_epochs(batch_size):
         model.fit(X, y)
 
 
-def test_scaled_columns_get_no_advice_to_scale():
+def test_divergence_error_omits_scaling_advice_for_scaled_columns():
     with pytest.raises(DivergenceError, match="Lower learning_rate") as caught:
         make_pipeline(FeatureScaler(), GDLinearRegression(5)).fit(
             *generate_linear_data()

@@ -149,7 +149,7 @@ def test_locally_weighted_line():
 
 @pytest.mark.parametrize("chunk_count", [1, 4])
 @given(seeds, st.integers(1, 4), st.sampled_from([10, 100, 600]), st.booleans())
-def test_weights_of_any_spread_give_the_exact_fit(
+def test_fit_is_exact_for_wide_weight_range(
     chunk_count, seed, d, spread, fit_intercept
 ):
     X, y = generate_linear_data(12, d, seed=seed)
