@@ -5,8 +5,9 @@ from functools import reduce
 import numpy as np
 import pytest
 
-from sklearn_gdlr import GDHuberRegression, GDLinearRegression, _sources
+from sklearn_gdlr import GDHuberRegression, GDLinearRegression
 from sklearn_gdlr._data.dataset import Dataset
+from sklearn_gdlr._data.inputs import sources
 from tests.helpers import assert_fit, generate_linear_data, get_parameters
 
 
@@ -35,10 +36,10 @@ class ChunkDataset(Dataset):
 
 @pytest.mark.parametrize("build", [GDLinearRegression, GDHuberRegression])
 def test_registered_source_fits_and_predicts(monkeypatch, build):
-    source = _sources.DataSource(
+    source = sources.DataSource(
         lambda data: isinstance(data, ChunkList), lambda data: data[0][:0], ChunkDataset
     )
-    monkeypatch.setattr(_sources, "DATA_SOURCES", [source])
+    monkeypatch.setattr(sources, "DATA_SOURCES", [source])
     X, y = generate_linear_data()
     chunks = [ChunkList(np.array_split(array, 3)) for array in (X, y)]
     model, expected = build().fit(*chunks), build().fit(X, y)
