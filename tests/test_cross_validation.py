@@ -146,6 +146,7 @@ def test_leave_one_out_on_raw_powers_equals_exact_refits():
             assert_allclose(errors[row], (X[row] @ w + b - y[row]) ** 2, rtol=1e-7)
 
 
+@pytest.mark.usefixtures("use_two_threads")
 def test_leave_one_out_equals_ridge_cv():
     X, y = generate_linear_data(40_000, 9)
     model = GDLinearRegressionCV(l2_regularization=[1, 99], cv=LeaveOneOut()).fit(X, y)

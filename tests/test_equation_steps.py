@@ -139,7 +139,7 @@ def test_overridden_predict_is_rejected(model):
         fitted_equation(model.fit(X, Y))
 
 
-@pytest.mark.parametrize("step", IN_PLACE_STEPS, ids=repr)
+@pytest.mark.parametrize("step", IN_PLACE_STEPS, ids=lambda step: type(step).__name__)
 def test_in_place_step_matches_predict_and_keeps_the_input(step):
     splines = make_column_transformer(
         (SplineTransformer(), [0]), (SplineTransformer(), [1])

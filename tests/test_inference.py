@@ -110,6 +110,7 @@ def test_scaler_pipeline_on_real_tables(cov_type, name):
 
 
 @cov_types
+@pytest.mark.usefixtures("use_two_threads")
 def test_many_blocks(cov_type):
     X, y = generate_linear_data(90_000, 5)
     own, peer = get_options(cov_type, len(y))

@@ -62,6 +62,7 @@ def test_weighted_partial_fit_equals_definition_on_repeated_rows(
 
 @methods
 @pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.usefixtures("use_two_threads")
 def test_many_blocks(method, order):
     X = np.asarray(generate_linear_data(70_001, 3)[0], order=order)
     X[:30_000, 1] = np.nan

@@ -49,6 +49,7 @@ def large_data():
 
 
 @pytest.mark.parametrize("container", sorted(set(CONTAINERS) - {"list", "nullable"}))
+@pytest.mark.usefixtures("use_two_threads")
 def test_large_containers_equal_ndarray_and_are_not_modified(large_data, container):
     X, y = large_data
     converted = CONTAINERS[container](X.copy())
@@ -67,6 +68,7 @@ def test_large_containers_equal_ndarray_and_are_not_modified(large_data, contain
 
 @pytest.mark.parametrize("library", [pd, pl])
 @pytest.mark.parametrize("m", [50, 100_000])
+@pytest.mark.usefixtures("use_two_threads")
 def test_frames_of_mixed_types(library, m):
     X, y = generate_linear_data(m, 3)
     X[:, 0], X[:, 1] = X[:, 0] > 0, np.round(100 * X[:, 1]) + 2**40
@@ -106,6 +108,7 @@ def test_sparse_duplicates_are_summed_without_modifying_the_input():
 @pytest.mark.parametrize("solver", SOLVERS)
 @pytest.mark.parametrize("shape", [(40_000, 3), (3, 3), (700, 300), (20, 300)])
 @pytest.mark.parametrize(("value", "name"), [(np.nan, "NaN"), (-np.inf, "infinity")])
+@pytest.mark.usefixtures("use_two_threads")
 def test_non_finite_values_are_detected_in_any_row(solver, shape, value, name):
     X, y = generate_linear_data(*shape)
     bad_X, bad_y, weight = X.copy(), y.copy(), np.ones(len(y))

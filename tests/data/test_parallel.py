@@ -1,4 +1,5 @@
 import multiprocessing
+import subprocess
 import sys
 import threading
 import time
@@ -23,6 +24,8 @@ from sklearn_gdlr import (
 from sklearn_gdlr._data import parallel
 from sklearn_gdlr._data.parallel import limit_blas_threads, reduce_in_threads
 from tests.helpers import assert_fit, generate_linear_data, get_parameters
+
+pytestmark = pytest.mark.usefixtures("use_two_threads")
 
 X, y = generate_linear_data(60_000, 10)
 
@@ -55,6 +58,7 @@ def test_concurrent_fits_agree_and_preserve_blas_limits():
 
 
 def test_blas_limit_bounds_thread_count():
+    assert len(get_thread_ids()) == min([joblib.cpu_count(), *get_blas_limits()])
     with threadpool_limits(1):
         assert get_thread_ids() == {threading.get_ident()}
         assert set(get_blas_limits()) <= {1}
@@ -159,11 +163,23 @@ def test_limit_set_by_another_thread_during_a_fit_is_restored():
         assert get_blas_limits() == before
 
 
+IDLE_THREAD_SCRIPT = """
+from concurrent.futures import ThreadPoolExecutor
+from threadpoolctl import ThreadpoolController
+from sklearn_gdlr._data.parallel import limit_blas_threads
+
+blas = ThreadpoolController().select(user_api="blas")
+with blas.limit(limits=2), ThreadPoolExecutor(1) as pool:
+    pool.submit(int).result()
+    with limit_blas_threads():
+        limits = {library["num_threads"] for library in blas.info()}
+assert limits <= {1}, limits
+"""
+
+
 def test_idle_threads_do_not_prevent_the_limit():
-    with ThreadPoolExecutor(1) as pool:
-        pool.submit(int).result()
-        with limit_blas_threads():
-            assert set(get_blas_limits()) <= {1}
+    # A pytest-xdist worker has an I/O thread, which counts as an active thread.
+    subprocess.run([sys.executable, "-c", IDLE_THREAD_SCRIPT], check=True)
 
 
 def test_small_fit_sets_no_limit(monkeypatch):

@@ -44,6 +44,7 @@ def fit_model(X, y, weight=None, **options):
     return GDLinearRegression(**options).fit(X, y, weight)
 
 
+@pytest.mark.usefixtures("use_two_threads")
 def test_well_conditioned_fit_takes_one_pass_and_one_iteration(recorded_passes, rng):
     X, y = generate_linear_data(30_000, 12)
     X = X * 10 ** rng.uniform(-4, 4, 12) + 1e3
@@ -131,6 +132,7 @@ def test_ill_conditioned_fits_are_exact(
     assert_allclose([*model.coef_, model.intercept_], [*w, b], rtol=rtol)
 
 
+@pytest.mark.usefixtures("use_two_threads")
 def test_refinement_stays_exact_across_blocks(rng):
     X = np.arange(25.0)[:, None] ** np.arange(1, 7)
     y = X.sum(axis=1) + 1e7 * rng.normal(size=25)

@@ -33,6 +33,7 @@ def generate_sparse_data(m=2000, d=300, seed=0):
     return X, X @ rng.normal(size=d) + rng.normal(size=m)
 
 
+@pytest.mark.usefixtures("use_two_threads")
 def test_too_many_features_for_statistics():
     rng = np.random.default_rng(0)
     X = sparse.random_array((24_000, 6000), density=0.002, rng=rng, format="csr")

@@ -90,6 +90,7 @@ def test_invariant_on_redundant_columns(source, seed, gap):
 
 
 @pytest.mark.parametrize("kind", SMOOTH_BASES)
+@pytest.mark.usefixtures("use_two_threads")
 def test_invariant_across_blocks(kind):
     X, y = generate_smooth_basis(kind, 60_000, 14)
     assert_invariant(compute_statistics(validate_input(X, y)), X, y, np.ones(len(y)))
