@@ -326,13 +326,12 @@ def test_categories():
         "[town = c]": True,
     }
     model = fit_encoded(handle_unknown="ignore")
-    assert np.isfinite(compute_coefficient_table(model).std_error).tolist() == [
-        0,
-        1,
-        0,
-        0,
-        0,
-    ]
+    design = pd.get_dummies(frame, dtype=float)
+    slope_error = sm.OLS(y, design).fit().bse["x"]
+    assert_allclose(
+        compute_coefficient_table(model).std_error,
+        [np.nan, slope_error, np.nan, np.nan, np.nan],
+    )
     with pytest.warns(UserWarning, match="unknown category"):
         lower, _ = predict_interval(
             model, pd.DataFrame({"x": [0, 0], "town": ["b", "z"]})

@@ -18,6 +18,7 @@ from sklearn_gdlr import DivergenceError, FeatureScaler, GDLinearRegression
 from tests.helpers import (
     SOLVERS,
     assert_fit,
+    compute_cost,
     generate_linear_data,
     generate_one_hot,
     get_parameters,
@@ -103,6 +104,8 @@ def test_too_many_features_for_statistics():
     with pytest.raises(ValueError, match="limited to 5,000"):
         GDLinearRegression(store_statistics=True).fit(X, [1, 2, 3])
     model = GDLinearRegression(solver="minibatch").partial_fit(X, [1, 2, 3])
+    costs = [np.mean(np.square([1, 2, 3])) / 2, compute_cost(model, X, [1, 2, 3])]
+    assert_allclose(model.loss_curve_, costs)
     assert model.loss_curve_[1] < model.loss_curve_[0]
 
 

@@ -158,4 +158,6 @@ def test_weights_are_routed_without_a_request():
 
 def test_sparse_frame_gives_a_sparse_array():
     frame = pd.DataFrame({"a": [0.0, 2]}).astype(pd.SparseDtype(float, 0))
-    assert isinstance(FeatureScaler("max").fit_transform(frame), sparse.csr_array)
+    scaled = FeatureScaler("max").fit_transform(frame)
+    assert isinstance(scaled, sparse.csr_array)
+    assert_array_equal(scaled.toarray(), [[0], [1]])

@@ -320,7 +320,10 @@ def test_fit_rejects_misaligned_index(name):
     arguments = {"y": y, name: pd.Series(np.abs(y))}
     with pytest.raises(ValueError, match=rf"{name}\.loc\[X\.index\].*{name}\.to_numpy"):
         GDLinearRegression().fit(X, **arguments)
-    assert GDLinearRegression().fit(X.set_axis(X.index + 999), **arguments).converged_
+    model = GDLinearRegression().fit(X.set_axis(X.index + 999), **arguments)
+    expected = GDLinearRegression().fit(X.to_numpy(), **arguments)
+    assert model.converged_
+    assert_fit(model, get_parameters(expected), 1e-13)
 
 
 def test_missing_values_of_any_column_type():

@@ -129,6 +129,7 @@ def test_noise_floor_warning_advises_lower_learning_rate():
     model = GDLinearRegression(0.3, solver="minibatch", batch_size=4, random_state=0)
     with pytest.warns(ConvergenceWarning, match="noise floor.*lower learning_rate"):
         model.set_params(max_iter=40).fit(*generate_linear_data(noise=2))
+    assert (model.converged_, model.n_iter_) == (False, 40)
 
 
 def test_loss_curve_is_accurate_for_small_residuals():
@@ -226,4 +227,8 @@ def test_hessian_whose_reciprocal_overflows():
     model = GDLinearRegression(
         solver="batch", fit_intercept=False, max_iter=1, tol=None
     )
-    assert np.isfinite(model.fit(1e-157 * X, y).coef_).all()
+    X = 1e-157 * X
+    model.fit(X, y)
+    gradient = -X.T @ y / len(y)
+    assert_allclose(model.learning_rate_, 1e300)
+    assert_allclose(model.coef_, -1e300 * gradient, rtol=1e-10)
