@@ -23,6 +23,12 @@ TABLES = {
 }
 SOLVERS = ["batch", "momentum", "minibatch", "conjugate"]
 
+# Overrides `both_factorizations` where it has no effect: for wide data, and for data
+# with more than `_MAX_SMALL_SIZE` values.
+default_factorization = pytest.mark.parametrize(
+    "both_factorizations", ["small"], indirect=True, ids=["default"]
+)
+
 
 def _make_read_only(X):
     X = X.copy()

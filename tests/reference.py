@@ -51,8 +51,8 @@ def fit_standardized(X, y, weight=None):
 
 def fit_minimum_norm(X, y):
     """Return the minimum-norm (w, b) for well-scaled data of low rank."""
-    w = np.linalg.lstsq(X - X.mean(axis=0), y - y.mean(), rcond=1e-12)[0]
-    return w, y.mean() - X.mean(axis=0) @ w
+    w = np.linalg.lstsq(X - X.mean(axis=0), y - y.mean(axis=0), rcond=1e-12)[0]
+    return w, y.mean(axis=0) - X.mean(axis=0) @ w
 
 
 def run_plain_descent(

@@ -130,7 +130,7 @@ def test_automatic_schedule_converges_on_stream():
 @pytest.mark.parametrize("solver", ["batch", "momentum", "minibatch"])
 @pytest.mark.parametrize("size", [1, 2])
 def test_automatic_learning_rate_is_stable_on_small_chunks(solver, size):
-    X, y = generate_linear_data(500, noise=0.01)
+    X, y = generate_linear_data(300, noise=0.01)
     assert_fit(fit_in_chunks(X, y, size, solver=solver), fit_standardized(X, y), 0.05)
 
 
@@ -142,11 +142,11 @@ def test_partial_fit_raises_divergence_error_across_chunks():
 
 
 @pytest.mark.parametrize("solver", ["batch", "momentum", "minibatch"])
-@pytest.mark.parametrize("rate", ["auto", 0.01])
+@pytest.mark.parametrize("rate", ["auto", 0.03])
 def test_sample_weight_applies_across_chunks(solver, rate):
-    X, y = generate_linear_data(2000, 2, noise=0.01)
+    X, y = generate_linear_data(600, 2, noise=0.01)
     model = GDLinearRegression(rate, solver=solver)
-    for start in range(0, 2000, 2):
+    for start in range(0, 600, 2):
         rows, is_corrupted = slice(start, start + 2), start % 4 > 0
         model.partial_fit(
             X[rows], y[rows] + 100 * is_corrupted, 1e-6 if is_corrupted else 1

@@ -48,7 +48,7 @@ def has_client(request):
 
 @pytest.fixture(params=["merge", "shuffle"])
 def frame(request, has_client):
-    frame = dd.from_pandas(TABLE, npartitions=6)
+    frame = dd.from_pandas(TABLE, npartitions=3 if has_client else 6)
     if request.param == "shuffle":
         return frame.shuffle("k")
     other = dd.from_pandas(pd.DataFrame({"k": range(40), "z": 1}), npartitions=3)

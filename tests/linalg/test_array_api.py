@@ -58,12 +58,13 @@ def test_pipeline_preserves_device_and_dtype(move, solver, dtype):
 
 
 def generate_hard_cases():
-    X, y = generate_linear_data(300, 3, targets=2)
+    # JAX compiles each operation once per shape, so the tests share row counts.
+    X, y = generate_linear_data(200, 3, targets=2)
     yield X[:, :1] ** np.arange(1, 12), y
     yield X[:, [0, 1, 1, 2]] * 1e160, y
     yield (X * 9).astype(int), y
     yield generate_linear_data(1200, 300)
-    yield generate_linear_data(30, 300)
+    yield generate_linear_data(20, 300)
     yield generate_linear_data(3, 5)
 
 
@@ -205,7 +206,7 @@ def test_host_transfers_do_not_grow_with_the_row_count(monkeypatch, d, is_weight
         "_MIN_DEVICE_BLOCK_SIZE",
         "_MAX_DEVICE_BLOCK_SIZE",
     ):
-        monkeypatch.setattr(blocking, name, 1000)
+        monkeypatch.setattr(blocking, name, 333 * d)  # 333 rows per block
     transfers, array_type = [], type(strict.ones(1))
     for name in ("__dlpack__", "__bool__", "__float__", "__int__"):
         method = getattr(array_type, name)

@@ -26,6 +26,7 @@ from sklearn_gdlr._solvers import plan
 from tests.helpers import (
     assert_fit,
     compute_cost,
+    default_factorization,
     generate_linear_data,
     generate_one_hot,
     get_data_path,
@@ -135,6 +136,7 @@ def generate_many_shares(rounding, gap):
     [("float32", 0), ("6 places", 0), ("10 places", 0), ("float64", 1e-7)],
 )
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+@default_factorization
 def test_rank_rule_applies_to_many_features(monkeypatch, layout, rounding, gap):
     monkeypatch.setattr(plan, "_MAX_SPARSE_FACTOR_SIZE", 0)
     X, y = generate_many_shares(rounding, gap)
@@ -144,6 +146,7 @@ def test_rank_rule_applies_to_many_features(monkeypatch, layout, rounding, gap):
 
 
 @pytest.mark.parametrize(("rounding", "gap"), [("6 places", 0), ("float64", 1e-7)])
+@default_factorization
 def test_candidate_without_a_factor_is_fitted_with_a_warning(
     monkeypatch, rounding, gap
 ):
@@ -201,6 +204,7 @@ def test_held_out_score_with_pca_of_one_hot_columns(dtype):
 
 
 @may_warn
+@default_factorization
 def test_prediction_is_stable_when_sum_constraint_is_violated():
     X, y = load_table("kc_house_data.csv")
     X = X[["sqft_living", "sqft_above", "sqft_basement"]].to_numpy(np.float32)
@@ -262,6 +266,7 @@ def test_column_with_one_ulp_deviation_is_constant(build, total, dtype, row):
     assert_allclose(model.predict(X * [1, 0.99]), model.predict(X), atol=1e-5)
 
 
+@default_factorization
 def test_rare_integer_step_is_fitted():
     X, y = generate_linear_data(50_000, 1)
     X = np.column_stack([X, np.full(len(y), 2020)])
@@ -289,6 +294,7 @@ def test_column_with_small_weighted_variance_is_fitted(dormant_count):
     assert_fit(GDLinearRegression(half_life=50).fit(X, y), expected, 1e-5)
 
 
+@default_factorization
 def test_integer_timestamp_difference_with_small_effect_is_fitted():
     rng = np.random.default_rng(0)
     start, duration = rng.integers(1.6e9, 1.7e9, 5000), rng.integers(0, 600, 5000)
@@ -309,6 +315,7 @@ def test_integer_timestamp_difference_with_small_effect_is_fitted():
         (np.float64, 3, 3, None),
     ],
 )
+@default_factorization
 def test_decision_table(dtype, effect, rank, outcome):
     a, b, c, noise = np.random.default_rng(1).normal(size=(4, 5000))
     frame = pd.DataFrame({"start": a, "end": a + 1e-6 * b, "size": c}).astype(dtype)

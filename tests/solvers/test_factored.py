@@ -11,6 +11,7 @@ from sklearn_gdlr import FeatureScaler, GDLinearRegression, PolynomialFeatures
 from sklearn_gdlr._data.dataset import LocalDataset
 from tests.helpers import (
     assert_fit,
+    default_factorization,
     generate_linear_data,
     generate_one_hot,
     get_parameters,
@@ -45,6 +46,7 @@ def fit_model(X, y, weight=None, **options):
 
 
 @pytest.mark.usefixtures("use_two_threads")
+@default_factorization
 def test_well_conditioned_fit_takes_one_pass_and_one_iteration(recorded_passes, rng):
     X, y = generate_linear_data(30_000, 12)
     X = X * 10 ** rng.uniform(-4, 4, 12) + 1e3
@@ -133,6 +135,7 @@ def test_ill_conditioned_fits_are_exact(
 
 
 @pytest.mark.usefixtures("use_two_threads")
+@default_factorization
 def test_refinement_stays_exact_across_blocks(rng):
     X = np.arange(25.0)[:, None] ** np.arange(1, 7)
     y = X.sum(axis=1) + 1e7 * rng.normal(size=25)
@@ -142,6 +145,7 @@ def test_refinement_stays_exact_across_blocks(rng):
     assert_allclose([*model.coef_, model.intercept_], [*w, b], rtol=1e-12)
 
 
+@default_factorization
 def test_float32_is_fitted_as_its_float64_copy(rng):
     X = (1e5 + rng.normal(size=(20_000, 3))).astype(np.float32)
     y = X.astype(float) @ [1, 2, 3] - 6e5
@@ -181,6 +185,7 @@ def test_small_variance_at_large_offset_is_fitted(rng):
 
 @layouts
 @pytest.mark.parametrize("levels", [(3, 4), (7, 40, 300)])
+@default_factorization
 def test_one_hot_columns_get_the_minimum_norm(layout, levels, rng):
     X = generate_one_hot(3000, levels, skew=1).toarray()
     y = X @ rng.normal(size=X.shape[1]) + rng.normal(size=3000)
@@ -188,6 +193,7 @@ def test_one_hot_columns_get_the_minimum_norm(layout, levels, rng):
     assert_fit(model, fit_minimum_norm(X, y), 1e-11)
 
 
+@default_factorization
 def test_sparse_columns_of_many_scales(rng):
     X = sparse.random_array((2000, 30), density=0.05, rng=rng) * np.logspace(-3, 2, 30)
     w = rng.normal(size=30) / np.logspace(-3, 2, 30)
@@ -198,6 +204,7 @@ def test_sparse_columns_of_many_scales(rng):
 @pytest.mark.parametrize("shape", [(1500, 300), (320, 300), (60, 400), (60, 6000)])
 @pytest.mark.parametrize("l2", [0.0, 3.0])
 @pytest.mark.parametrize("fit_intercept", [True, False])
+@default_factorization
 def test_many_features_against_ridge(layout, shape, l2, fit_intercept, rng):
     X, y = generate_linear_data(*shape, targets=2)
     X = X * rng.uniform(0.3, 3, shape[1])
@@ -206,19 +213,20 @@ def test_many_features_against_ridge(layout, shape, l2, fit_intercept, rng):
     model = fit_model(
         layout(X), y, weight, l2_regularization=l2, fit_intercept=fit_intercept
     )
-    kept = weight > 0
-    ridge = Ridge(l2 or 1e-300, fit_intercept=fit_intercept, solver="svd")
-    ridge.fit(X[kept], y[kept], weight[kept])
-    if not l2:  # Ridge keeps rounding noise among the singular values
+    if l2:
+        kept = weight > 0
+        ridge = Ridge(l2, fit_intercept=fit_intercept, solver="svd")
+        expected = get_parameters(ridge.fit(X[kept], y[kept], weight[kept]))
+    else:  # Ridge keeps rounding noise among the singular values
         root = np.sqrt(weight)[:, None]
         x_mean, y_mean = (np.average(a, 0, weight) * fit_intercept for a in (X, y))
         coef, *_ = np.linalg.lstsq(root * (X - x_mean), root * (y - y_mean), 1e-12)
-        ridge.coef_ = coef.T
-        ridge.intercept_ = y_mean - ridge.coef_ @ x_mean
-    assert_fit(model, get_parameters(ridge), 1e-10)
+        expected = coef.T, y_mean - x_mean @ coef
+    assert_fit(model, expected, 1e-10)
 
 
 @pytest.mark.parametrize("shape", [(1500, 300), (50, 300)])
+@default_factorization
 def test_rank_deficient_data_falls_back_to_minimum_norm(shape):
     X, y = generate_linear_data(*shape)
     X[:, 1], X[1] = X[:, 0], X[0]
@@ -251,7 +259,7 @@ def test_constant_target_gives_zero_coefficients(shape, level):
 def test_offset_duplicates_remain_collinear_after_scaling(m, offset, rate):
     X, y = generate_linear_data(m, 1)
     duplicates = FeatureScaler().fit_transform(np.hstack([X, X + offset]))
-    w, b = fit_exactly(duplicates[:, :1], y)
+    w, b = fit_standardized(duplicates[:, :1], y)
     model = GDLinearRegression(rate, tol=1e-10).fit(duplicates, y)
     assert_fit(model, ([w[0] / 2] * 2, b), 1e-9)
 

@@ -68,8 +68,7 @@ class TestMatrixFree:
         X = generate_one_hot(4000, levels, skew=1.5).toarray()
         y = np.random.default_rng(1).normal(size=(4000, 2)) + X[:, :2]
         model = GDLinearRegression().fit(layout(X), y)
-        for coef, target in zip(model.coef_, y.T, strict=True):
-            assert_allclose(coef, fit_minimum_norm(X, target)[0], atol=1e-7)
+        assert_allclose(model.coef_.T, fit_minimum_norm(X, y)[0], atol=1e-7)
 
     def test_wide_data_gets_minimum_norm(self, layout):
         X, y = generate_sparse_data(100, 600)

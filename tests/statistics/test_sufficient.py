@@ -19,6 +19,7 @@ from tests.helpers import (
     SMOOTH_BASES,
     assert_fit,
     compute_cost,
+    default_factorization,
     generate_linear_data,
     generate_one_hot,
     generate_smooth_basis,
@@ -91,6 +92,7 @@ def test_invariant_on_redundant_columns(source, seed, gap):
 
 @pytest.mark.parametrize("kind", SMOOTH_BASES)
 @pytest.mark.usefixtures("use_two_threads")
+@default_factorization
 def test_invariant_across_blocks(kind):
     X, y = generate_smooth_basis(kind, 60_000, 14)
     assert_invariant(compute_statistics(validate_input(X, y)), X, y, np.ones(len(y)))
@@ -164,6 +166,7 @@ def test_fit_is_exact_for_wide_weight_range(
 
 
 @pytest.mark.parametrize("d", [100, 400])
+@default_factorization
 def test_wide_data_with_vanishing_weights_is_interpolated(d):
     X, y = generate_linear_data(50, d)
     model = GDLinearRegression().fit(X, y, np.exp(-(np.linspace(0, 27, 50) ** 2)))
