@@ -1,6 +1,5 @@
 """Settings for the tests and the docstring examples."""
 
-import gc
 import os
 import sys
 
@@ -41,12 +40,6 @@ def limit_native_threads():
     """
     with threadpool_limits(1):
         yield
-
-
-@pytest.fixture(scope="session", autouse=True)
-def freeze_collected_objects():
-    """Exclude imported modules and test items from garbage collection passes."""
-    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

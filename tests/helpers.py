@@ -23,6 +23,12 @@ TABLES = {
 }
 SOLVERS = ["batch", "momentum", "minibatch", "conjugate"]
 
+# Without a dashboard, a scheduler still binds port 8787, so two clusters collide.
+CLUSTER_OPTIONS = {
+    "dashboard_address": None,
+    "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
+}
+
 # Overrides `both_factorizations` where it has no effect: for wide data, and for data
 # with more than `_MAX_SMALL_SIZE` values.
 default_factorization = pytest.mark.parametrize(

@@ -15,7 +15,12 @@ from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 
 from sklearn_gdlr import FeatureScaler, GDLinearRegression, PolynomialFeatures
-from tests.helpers import assert_fit, generate_linear_data, get_parameters
+from tests.helpers import (
+    CLUSTER_OPTIONS,
+    assert_fit,
+    generate_linear_data,
+    get_parameters,
+)
 
 X, y = generate_linear_data(3000, 4)
 X[:, 0] += 1e6
@@ -62,7 +67,7 @@ COLLECTIONS = {
 def client():
     with (
         LocalCluster(
-            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+            n_workers=2, threads_per_worker=1, host="127.0.0.1", **CLUSTER_OPTIONS
         ) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):

@@ -20,6 +20,7 @@ from sklearn_gdlr import (
     compute_coefficient_table,
     predict_interval,
 )
+from tests.helpers import CLUSTER_OPTIONS
 from tests.reference import fit_standardized
 
 COLUMNS = ["a", "b"]
@@ -42,7 +43,7 @@ def has_client(request):
     if request.param == "threads":
         yield False
         return
-    with Client(processes=False, dashboard_address=None, silence_logs="error"):
+    with Client(processes=False, silence_logs="error", **CLUSTER_OPTIONS):
         yield True
 
 
