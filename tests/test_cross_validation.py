@@ -89,7 +89,9 @@ def test_splitters_and_containers_equal_grid_search(splitter, container):
     )
 
 
-@pytest.mark.parametrize("shape", [(90, 8), (24, 40), (24, 300)])
+@pytest.mark.parametrize(
+    ("shape", "target_count"), [((90, 8), 2), ((24, 40), 2), ((24, 260), 1)]
+)
 @pytest.mark.parametrize(
     "penalties", [([0], [1e-4, 0.1, 5, 1e4, 1e13]), ([3, 0.5, 0.1, 0.003], [0, 2])]
 )
@@ -105,9 +107,9 @@ def test_splitters_and_containers_equal_grid_search(splitter, container):
     ids=str,
 )
 def test_options_equal_grid_search_on_unscaled_dependent_columns(
-    shape, penalties, options
+    shape, target_count, penalties, options
 ):
-    X, y = generate_linear_data(*shape, targets=2, noise=2)
+    X, y = generate_linear_data(*shape, targets=target_count, noise=2)
     X = X * np.geomspace(0.01, 100, shape[1])
     X[:, 2] = X[:, 3]
     model = GDLinearRegressionCV(

@@ -34,7 +34,9 @@ def move(request):
     elif request.param == "array_api_strict":
         device = xp.Device("device1")
     elif request.param == "jax.numpy":
-        pytest.importorskip("jax").config.update("jax_enable_x64", True)
+        config = pytest.importorskip("jax").config
+        config.update("jax_enable_x64", True)
+        config.update("jax_disable_most_optimizations", True)  # compiles faster
     xp = pytest.importorskip("array_api_compat.cupy") if request.param == "cupy" else xp
     with config_context(array_api_dispatch=True):
         yield lambda array: xp.asarray(array, device=device)
