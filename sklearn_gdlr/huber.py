@@ -171,5 +171,6 @@ def _has_majority_target(dataset: LocalDataset) -> bool:
     y = move_to_host(dataset.y)[:, 0]
     if dataset.weight is not None:
         y = y[move_to_host(dataset.weight)[:, 0] > 0]
-    median = np.quantile(y, 0.5, method="lower")
+    middle = (len(y) - 1) // 2
+    median = np.partition(y, middle)[middle]
     return bool(2 * np.count_nonzero(y == median) >= len(y))

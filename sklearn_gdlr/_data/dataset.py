@@ -38,7 +38,7 @@ type Merge[Result] = Callable[[Result, Result], Result]
 type Sums = tuple[Any, ...]
 
 _MAX_OUTPUT_SIZE_PER_THREAD = 2**22
-_MIN_BLAS_LIMITED_SIZE = 2**15
+_MIN_BLAS_LIMITED_SIZE = 2**13
 _MIN_THREADED_FACTOR_SIZE = 1024
 
 

@@ -22,8 +22,10 @@ class ColumnTransform(NamedTuple):
         shift = self.shift[columns]
         unit = self.unit[columns]
         return BoundTransform(
-            move_to_device(shift / unit, reference) if shift.any() else None,
-            move_to_device(unit, reference) if (unit != 1).any() else None,
+            move_to_device(shift / unit, reference)
+            if np.count_nonzero(shift)
+            else None,
+            move_to_device(unit, reference) if np.count_nonzero(unit - 1) else None,
         )
 
     def bind_block(self, feature_count: int, reference: Array = None) -> BlockTransform:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import LinAlgError, lapack, qr
+from scipy.linalg import LinAlgError, lapack
 
 from sklearn_gdlr._linalg.array_api import (
     Array,
@@ -51,20 +51,23 @@ def factor_qr(
     features = matrix[:, :feature_count]
     # Most columns have a nonzero in the first rows, which saves reading the others.
     is_used = features[:8].any(axis=0)
-    if not is_used.all():
-        is_used[~is_used] = features[:, ~is_used].any(axis=0)
     (columns,) = is_used.nonzero()
+    if len(columns) < feature_count:
+        is_used[~is_used] = features[:, ~is_used].any(axis=0)
+        (columns,) = is_used.nonzero()
     if priority is not None and len(columns):
         # The index of a column breaks a tie, so that round-off does not.
-        tie_break = np.linspace(1, 1 - 1e-4, feature_count)
+        tie_break = 1 - np.arange(feature_count) * (1e-4 / feature_count)
         scale = compute_column_norms(features) / (priority * tie_break)
         standardized = features[:, columns] / scale[columns]
         order = np.argsort(-np.abs(standardized).max(axis=1), kind="stable")
-        *_, pivots = qr(
-            standardized[order], mode="raw", pivoting=True, check_finite=False
-        )
+        workspace = (_QR_BLOCK_SIZE + 2) * (len(columns) + 1)
+        _, pivots, _, _ = _call_lapack("dgeqp3", standardized[order], workspace)
         matrix = matrix[order]
-        columns = columns[pivots]
+        columns = columns[pivots.astype(np.intp) - 1]
+    elif len(columns) == feature_count <= len(matrix):  # no column moves
+        rotated = _triangularize(np.array(matrix, order="F"), feature_count)
+        return _split_rotated(rotated[:feature_count], rotated, columns, feature_count)
     return factor_columns(matrix, feature_count, columns)
 
 
@@ -74,29 +77,50 @@ def factor_columns(matrix: Floats, feature_count: int, columns: Indices) -> RFac
     The other columns of X are replaced by their projections on those.
     """
     rank = min(len(columns), len(matrix))
-    if not rank:
-        norms = compute_column_norms(matrix[:, feature_count:])
-        features, targets = np.hsplit(matrix[:0], [feature_count])
-        return RFactor(features, targets, columns[:0], norms)
-    others = np.delete(np.arange(matrix.shape[1]), columns)
-    # Unlike scipy.linalg.qr, these routines release the GIL.
-    packed, tau, _ = _call_lapack(
-        "dgeqrf", matrix.T[columns].T, _QR_BLOCK_SIZE * len(columns), overwrite_a=True
+    is_other = np.ones(matrix.shape[1], dtype=bool)
+    is_other[columns] = False
+    (others,) = is_other.nonzero()
+    order = np.concatenate([columns, others])
+    # The targets come last, and stay in their order.
+    rotated = (
+        _triangularize(matrix.T[order].T, len(columns)) if rank else matrix[:, order]
     )
-    # A minimal workspace selects the unblocked algorithm, which suits few columns.
-    workspace = len(others) if len(others) < 8 else 64 * (len(others) + 65)
-    rotated, _ = _call_lapack(
-        "dormqr", "L", "T", packed[:, :rank], tau, matrix.T[others].T, workspace
-    )
-    rows = np.empty((rank, matrix.shape[1]))
-    rows[:, columns] = np.triu(packed[:rank])
-    rows[:, others] = rotated[:rank]
+    rows = np.empty((rank, len(order)))
+    rows[:, order] = rotated[:rank]
+    return _split_rotated(rows, rotated, columns[:rank], feature_count)
+
+
+def _split_rotated(
+    rows: Floats, rotated: Floats, pivots: Indices, feature_count: int
+) -> RFactor:
+    """Return the factor with these `rows`. The rest of `rotated` is residual."""
+    residual_norm = compute_column_norms(rotated[len(rows) :, feature_count:])
     return RFactor(
-        rows[:, :feature_count],
-        rows[:, feature_count:],
-        columns[:rank],
-        compute_column_norms(rotated[rank:, others >= feature_count]),
+        rows[:, :feature_count], rows[:, feature_count:], pivots, residual_norm
     )
+
+
+def _triangularize(matrix: Floats, column_count: int) -> Floats:
+    """Rotate the rows to make the leading columns triangular. Omit any zero rows."""
+    # Unlike scipy.linalg.qr, these routines release the GIL.
+    workspace = _QR_BLOCK_SIZE * matrix.shape[1]
+    if matrix.shape[1] <= 2 * column_count + _QR_BLOCK_SIZE:
+        packed, _, _ = _call_lapack("dgeqrf", matrix, workspace, overwrite_a=True)
+        return _clear_lower_triangle(packed[: matrix.shape[1]])
+    # Factoring the many other columns too would cost more than rotating them.
+    packed, tau, _ = _call_lapack("dgeqrf", matrix[:, :column_count], workspace)
+    others = matrix[:, column_count:]
+    rotated, _ = _call_lapack(
+        "dormqr", "L", "T", packed[:, : len(tau)], tau, others, 2 * workspace + 65 * 64
+    )
+    return np.hstack([_clear_lower_triangle(packed), rotated])
+
+
+def _clear_lower_triangle(matrix: Floats) -> Floats:
+    """Return `np.triu(matrix)`, with a third of its overhead."""
+    row_count, column_count = matrix.shape
+    is_upper = np.arange(row_count)[:, None] <= np.arange(column_count)
+    return np.where(is_upper, matrix, 0.0)
 
 
 def append_rows(upper: Floats, targets: Floats, rows: Floats) -> tuple[Floats, Floats]:
@@ -124,11 +148,21 @@ def invert_upper(upper: Floats) -> Floats:
     return _call_lapack("dtrtri", upper)[0] if upper.size else upper
 
 
+def factor_cholesky(matrix: Floats) -> Floats:
+    """Return the upper triangular R with RᵀR = matrix, which is positive definite."""
+    return _call_lapack("dpotrf", matrix.T)[0]
+
+
+def solve_cholesky(upper: Floats, right: Floats) -> Floats:
+    """Solve RᵀR·x = right, for R = `upper`."""
+    return _call_lapack("dpotrs", upper, right)[0]
+
+
 def invert_cholesky(matrix: Array) -> Array | None:
     """Return B with B·Bᵀ = matrix⁻¹, on any device, or None if it is singular."""
     try:
         if not is_device_array(matrix):
-            return invert_upper(_call_lapack("dpotrf", matrix.T)[0])
+            return invert_upper(factor_cholesky(matrix))
         linalg = get_namespace(matrix).linalg  # the standard has no triangular inverse
         return linalg.inv(linalg.cholesky(matrix)).T
     except LinAlgError, RuntimeError:  # some libraries return NaN instead

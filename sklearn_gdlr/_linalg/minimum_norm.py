@@ -1,10 +1,16 @@
 """Among coefficients with equal predictions, choose those of minimum norm."""
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve, lu
+from scipy.linalg import lu
 
 from sklearn_gdlr._linalg.array_api import Floats, Indices
-from sklearn_gdlr._linalg.factorization import factor_columns, invert_upper, solve_upper
+from sklearn_gdlr._linalg.factorization import (
+    factor_cholesky,
+    factor_columns,
+    invert_upper,
+    solve_cholesky,
+    solve_upper,
+)
 from sklearn_gdlr._linalg.rank import RankDecision
 from sklearn_gdlr._linalg.rounding import ROUNDING_ULPS
 from sklearn_gdlr._linalg.vectors import EPSILON, compute_column_norms, divide_or_zero
@@ -30,7 +36,7 @@ class MinimumNormProjector:
         self._basis = lower[order]
         self._unit = unit
         self._is_row_space = is_row_space
-        self._gram = cho_factor(lower.T @ lower, check_finite=False)
+        self._gram = factor_cholesky(lower.T @ lower)
         self.is_preferred_pivot = (order < basis.shape[1]) == is_row_space
 
     def project_vectors(self, coefficients: Floats) -> Floats:
@@ -49,7 +55,7 @@ class MinimumNormProjector:
         return vectors
 
     def _project_on_basis(self, vectors: Floats) -> Floats:
-        weights = cho_solve(self._gram, self._basis.T @ vectors, check_finite=False)
+        weights = solve_cholesky(self._gram, self._basis.T @ vectors)
         return self._basis @ weights
 
 

@@ -61,39 +61,60 @@ class RankDecision(NamedTuple):
 def decide_rank(factor: RFactor, rounding: RoundingModel) -> RankDecision:
     """Remove the directions of `factor` that are taken for rounding error."""
     features = factor.features
-    d = len(rounding.norm)
+    max_error = rounding.max_error
     is_tiny = rounding.find_tiny_columns(lambda j: features[:, j] @ features)
-    is_tiny |= rounding.relative_error == 1
-    inverse = _invert_resolved_part(factor, rounding)
-    if len(inverse) == len(factor.pivots) and not is_tiny.any():
+    is_tiny |= max_error == 1
+
+    def has_candidates(inverse: Floats, columns: Indices) -> bool:
         inflation = np.vecdot(inverse, inverse)
-        if rounding.max_error[factor.pivots] ** 2 @ inflation < 1:
-            return RankDecision(factor, inverse, np.zeros(d), is_tiny)
+        return bool(is_tiny.any() or max_error[columns] ** 2 @ inflation >= 1)
+
+    inverse = _invert_resolved_part(factor, rounding)
+    if len(inverse) == len(factor.pivots) and not has_candidates(
+        inverse, factor.pivots
+    ):
+        return RankDecision(factor, inverse, np.zeros(len(is_tiny)), is_tiny)
 
     priority = np.where(is_tiny, SMALL_SIZE, 1.0)  # real columns explain y first
-    pivoted = factor_qr(factor.matrix, d, priority).add_residual(factor.residual_norm)
+    pivoted = factor_qr(factor.matrix, len(is_tiny), priority)
+    pivoted = pivoted.add_residual(factor.residual_norm)
     inverse = _invert_resolved_part(pivoted, rounding)
-    columns = pivoted.pivots[: len(inverse)]
+    kept = pivoted.pivots[: len(inverse)]
+    ambiguity = RankAmbiguity()
+    is_candidate = np.zeros(len(kept), dtype=bool)
+    if has_candidates(inverse, kept):
+        is_candidate, is_fitted, ambiguity = _judge_directions(
+            pivoted, inverse, is_tiny, rounding
+        )
+        kept = kept[is_fitted]
+    reduced, dropped_norm = _project_on_columns(pivoted, kept)
+    if len(kept) < len(inverse):
+        inverse = invert_upper(reduced.features[:, kept] / rounding.norm[kept])
+    return RankDecision(
+        reduced, inverse, dropped_norm, is_tiny, bool(is_candidate.any()), ambiguity
+    )
+
+
+def _judge_directions(
+    factor: RFactor, inverse: Floats, is_tiny: Mask, rounding: RoundingModel
+) -> tuple[Mask, Mask, RankAmbiguity]:
+    """Return the candidates, the directions to fit, and those that remain in doubt."""
+    columns = factor.pivots[: len(inverse)]
     is_rounding, is_doubtful = _classify_directions(inverse, columns, rounding)
     is_doubtful |= is_tiny[columns] & ~is_rounding
     sensitivity, is_damped = _assess_new_rows(inverse, columns, is_tiny, rounding)
     is_candidate = (is_rounding | is_doubtful) & ~is_damped
-
-    is_significant, is_strong = _test_effects(pivoted, inverse, is_candidate, rounding)
+    if not is_candidate.any():
+        return is_candidate, ~is_candidate, RankAmbiguity()
+    is_significant, is_strong = _test_effects(factor, inverse, is_candidate, rounding)
     is_fitted = ~is_candidate | is_strong | (is_doubtful & is_significant)
     is_ambiguous = is_candidate & ~is_strong & (is_doubtful | is_significant)
-    is_named = sensitivity > _MIN_NAMED_WEIGHT * sensitivity.max(axis=0, initial=0)
+    is_named = sensitivity > _MIN_NAMED_WEIGHT * sensitivity.max(axis=0)
     ambiguity = RankAmbiguity(
         dropped=np.sort(columns[is_named @ (is_ambiguous & ~is_fitted)]),
         fitted=np.sort(columns[is_named @ (is_ambiguous & is_fitted)]),
     )
-    kept = columns[is_fitted]
-    reduced, dropped_norm = _project_on_columns(pivoted, kept)
-    inverse = invert_upper(reduced.features[:, kept] / rounding.norm[kept])
-    has_candidates = bool(is_candidate.any())
-    return RankDecision(
-        reduced, inverse, dropped_norm, is_tiny, has_candidates, ambiguity
-    )
+    return is_candidate, is_fitted, ambiguity
 
 
 def _invert_resolved_part(factor: RFactor, rounding: RoundingModel) -> Floats:

@@ -72,7 +72,7 @@ class RoundingModel(NamedTuple):
         is_small = size < SMALL_SIZE
         varies = self.norm > 0
         if not (varies & (is_small | is_narrow)).any():
-            return np.zeros_like(varies)
+            return np.zeros(len(varies), dtype=bool)
         ratio = np.where(self.is_float32, _NEGLIGIBLE_FLOAT32_RATIO, _NEGLIGIBLE_RATIO)
         is_negligible = size < ratio * max_size
         is_nearly_constant = size < SMALL_SIZE * np.abs(self.mean)
@@ -90,3 +90,17 @@ class RoundingModel(NamedTuple):
         # In float32, a null component of unscaled data need not be small.
         is_tiny |= are_centered & is_negligible & self.is_float32
         return varies & is_tiny
+
+
+def excludes_candidates(
+    mean: Floats, std: Floats, max_inflation: float, has_float32: bool
+) -> bool:
+    """Return whether columns of at least `SMALL_SIZE` are surely all real.
+
+    It is a quick, sufficient test, from the largest variance inflation factor.
+    """
+    epsilon = FLOAT32_EPSILON if has_float32 else EPSILON
+    max_offset = 1 + float((np.abs(mean) / std).max())
+    error = max(ROUNDING_ULPS * epsilon * max_offset, _SCALED_FLOAT32_ERROR)
+    is_narrow = has_float32 and std.min() < _NEGLIGIBLE_FLOAT32_RATIO * std.max()
+    return error**2 * max_inflation * len(std) < 1 and not is_narrow

@@ -15,10 +15,16 @@ def dot_columns(a: Floats, b: Floats) -> Floats:
     return np.vecdot(a.mT, b.mT)
 
 
+def is_within(values: Floats, low: float, high: float) -> bool:
+    """Return whether all values lie strictly between the bounds. NaN does not."""
+    smallest, largest = np.minmax(values)
+    return bool(low < smallest and largest < high)
+
+
 def compute_column_norms(matrix: Floats) -> Floats:
     """Return the Euclidean norm of each column, even where its square overflows."""
     squares = dot_columns(matrix, matrix)
-    if ((squares > _MIN_SAFE_SQUARE) & (squares < np.inf)).all():
+    if not matrix.size or is_within(squares, _MIN_SAFE_SQUARE, np.inf):
         return np.sqrt(squares)
     largest = np.abs(matrix).max(axis=0, initial=_SMALLEST_NORMAL)
     scaled = matrix / largest

@@ -2,11 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import eigvalsh
 from scipy.sparse.linalg import LinearOperator, eigsh
 
 from sklearn_gdlr._data.block import sum_error_products
@@ -101,8 +100,13 @@ class FactoredObjective(Objective):
         self.residual_norm = residual_norm / unit
         self._X_transposed = self.X.T
 
+    @cached_property
+    def hessian(self) -> Floats:
+        """H, as a matrix."""
+        return self._X_transposed @ self.X + np.diag(self.penalty.l2_root[:, 0] ** 2)
+
     def compute_cost(self, theta: Floats) -> Floats:
-        error = self.X @ theta - self.y
+        error = self._multiply_rows(theta) - self.y
         squared_error = self.residual_norm**2 + dot_columns(error, error)
         return squared_error / 2 + self.penalty.compute_value(theta)
 
@@ -112,7 +116,7 @@ class FactoredObjective(Objective):
 
     def compute_curvature(self, direction: Floats) -> Floats:
         """Return pᵀHp for the direction p."""
-        change = self.X @ direction
+        change = self._multiply_rows(direction)
         l2_curvature = 2 * self.penalty.compute_l2_value(direction)
         return dot_columns(change, change) + l2_curvature
 
@@ -124,8 +128,14 @@ class FactoredObjective(Objective):
     def compute_lipschitz_constant(self) -> float:
         if self.X.shape[1] > _MAX_DENSE_EIGENPROBLEM_SIZE:
             return super().compute_lipschitz_constant()
-        hessian = self._X_transposed @ self.X + np.diagflat(self.penalty.l2_root**2)
-        return float(eigvalsh(hessian, driver="ev", check_finite=False)[-1])
+        return float(np.linalg.eigvalsh(self.hessian)[-1])
+
+    def _multiply_rows(self, theta: Floats) -> Floats:
+        """Return X·θ. For a stack, one product is far faster than one for each."""
+        if theta.ndim == 2:
+            return self.X @ theta
+        product = theta.mT.reshape(-1, theta.shape[1]) @ self._X_transposed
+        return product.reshape(len(theta), -1, len(self.X)).mT
 
 
 class CachedObjective(Objective):

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from itertools import islice
+from itertools import batched
 
 import numpy as np
 
@@ -21,7 +21,7 @@ class Solver(ABC):
     parameterization: Parameterization
     start_cost: Floats
     default_tol = 0.0
-    stride = 1  # how many iterates to evaluate at once, where each is cheap
+    reports_last_step = False
     divergence_threshold: Floats | float = np.inf  # on the cost
     rank: int | None = None
     ambiguity = RankAmbiguity()
@@ -34,6 +34,10 @@ class Solver(ABC):
     def evaluate_iterates(self, thetas: Floats) -> tuple[Floats, Floats]:
         """Return J and the distance to the optimum, by iterate and target."""
 
+    def generate_batches(self, max_count: int) -> Iterator[Floats]:
+        """Yield stacks of iterates: up to about `max_count`, where each is cheap."""
+        return stack_iterates(self.generate_iterates(), 1)
+
     def convert_to_model(self, thetas: Floats) -> Floats:
         """Return a stack of iterates in the user's units."""
         return self.parameterization.convert_to_model(thetas)
@@ -41,6 +45,11 @@ class Solver(ABC):
     def has_diverged(self, cost: Floats) -> bool:
         """Return whether a run that ended unconverged at `cost` was diverging."""
         return False
+
+
+def stack_iterates(iterates: Iterator[Floats], count: int) -> Iterator[Floats]:
+    """Yield stacks of `count` consecutive iterates."""
+    return map(np.array, batched(iterates, count, strict=False))
 
 
 def run_solver(solver: Solver, config: SolverConfig) -> FitResult:
@@ -58,7 +67,7 @@ def run_solver(solver: Solver, config: SolverConfig) -> FitResult:
     parameterization = solver.parameterization
     callback = config.callback
     tol = solver.default_tol if config.tol is None else config.tol
-    iterates = solver.generate_iterates()
+    batches = solver.generate_batches(1 if callback else max(config.max_iter, 1))
     losses = [parameterization.convert_to_loss(solver.start_cost[None])]
     path = [config.start[None]]
     previous_theta = theta = None
@@ -68,14 +77,13 @@ def run_solver(solver: Solver, config: SolverConfig) -> FitResult:
     while status is None:
         if callback:
             callback.begin_iteration()
-        count = 1 if callback else min(solver.stride, config.max_iter - iteration_count)
-        thetas = np.array(list(islice(iterates, count)))
+        thetas = next(batches)[: config.max_iter - iteration_count]
         costs, distances = solver.evaluate_iterates(thetas)
         distances = (distances / parameterization.y_scale).max(axis=1)
         is_divergent = ~(costs <= solver.divergence_threshold).all(axis=1)
         is_converged = (distances <= tol) & ~is_divergent
         is_final = (is_divergent | is_converged) if config.stop_early else is_divergent
-        last_index = int(is_final.argmax()) if is_final.any() else count - 1
+        last_index = int(is_final.argmax()) if is_final.any() else len(thetas) - 1
 
         thetas = thetas[: last_index + 1]
         iteration_count += len(thetas)
@@ -106,7 +114,7 @@ def run_solver(solver: Solver, config: SolverConfig) -> FitResult:
         losses=np.concatenate(losses),
         mean=parameterization.user_mean,
         std=parameterization.user_std,
-        previous_model=get_model(previous_theta),
+        previous_model=get_model(previous_theta if solver.reports_last_step else None),
         distance=float(distance),
         tol=tol,
         path=np.concatenate(path) if config.store_path else None,

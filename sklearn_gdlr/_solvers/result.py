@@ -35,7 +35,7 @@ class FitResult(NamedTuple):
     losses: Floats  # J at the start and after each iteration
     mean: Floats  # of each column of [X | y]
     std: Floats
-    previous_model: Floats  # before the last iteration
+    previous_model: Floats  # before the last step of a descent; else the start
     distance: float = 0.0  # to the optimum, on the scale of `tol`
     tol: float = 0.0
     path: Floats | None = None  # with `store_path`, the model at each of `losses`

@@ -14,7 +14,7 @@ from sklearn_gdlr._statistics.weights import RowWeights
 
 _MIN_BASIS_SIZE = 10
 _MIN_TESTED_SIZE = 2**19  # below it, a wasted Gram matrix costs little
-_MAX_SMALL_SIZE = 2**13  # up to it, QR is faster, since it takes fewer NumPy calls
+_MAX_SMALL_SIZE = 2**15  # up to it, QR is faster, since it takes fewer NumPy calls
 
 
 def compute_statistics(dataset: Dataset) -> SufficientStatistics:
@@ -50,9 +50,13 @@ def remove_weights(dataset: Dataset, moments: Moments) -> Moments:
 
 def _factor_partition(dataset: LocalDataset) -> SufficientStatistics:
     """Use the Gram matrix where most columns are well conditioned, and else QR."""
+    if _is_qr_faster(dataset):
+        return factor_dataset(dataset)
     sample = Sample(dataset)
     weights = describe_weights(dataset)
-    if weights.total and not weights.is_stiff and _should_try_gram(dataset, sample):
+    is_large = dataset.stored_count > _MIN_TESTED_SIZE
+    is_collinear = is_large and sample.is_nearly_collinear()
+    if weights.total and not (weights.is_stiff or is_collinear):
         cholesky = PivotedCholesky(compute_covariance(dataset, sample))
         # With few basis columns, the others' residuals cost more than QR saves.
         remaining_count = len(cholesky.remaining)
@@ -64,13 +68,10 @@ def _factor_partition(dataset: LocalDataset) -> SufficientStatistics:
     return factor_dataset(dataset)
 
 
-def _should_try_gram(dataset: LocalDataset, sample: Sample) -> bool:
-    m = dataset.row_count
-    d = dataset.feature_count
-    is_small = m * (d + dataset.target_count) <= _MAX_SMALL_SIZE
-    if m <= d or (is_small and dataset.device_reference is None):
-        return False
-    return dataset.stored_count <= _MIN_TESTED_SIZE or not sample.is_nearly_collinear()
+def _is_qr_faster(dataset: LocalDataset) -> bool:
+    size = dataset.row_count * (dataset.feature_count + dataset.target_count)
+    is_small = size <= _MAX_SMALL_SIZE and dataset.device_reference is None
+    return is_small or dataset.row_count <= dataset.feature_count
 
 
 def describe_weights(dataset: Dataset) -> RowWeights:

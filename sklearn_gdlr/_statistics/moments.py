@@ -2,6 +2,7 @@
 
 import operator
 from functools import partial
+from math import ulp
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -115,8 +116,9 @@ class PooledMean(NamedTuple):
 
 def pool_means(a: HasMean, b: HasMean) -> PooledMean:
     """Pool two groups by the update of Chan, Golub and LeVeque (1979)."""
-    weights = np.array([a.weight, b.weight])
-    fraction_a, fraction_b = divide_or_zero(weights, weights[0] + weights[1])
+    total = np.maximum(a.weight + b.weight, ulp(0.0))
+    fraction_a = a.weight / total
+    fraction_b = b.weight / total
     difference = (b.mean - a.mean) + (b.mean_error - a.mean_error)
     # Updating the heavier mean is the smaller change, and so the more accurate.
     is_a_heavier = fraction_a >= fraction_b
@@ -125,14 +127,14 @@ def pool_means(a: HasMean, b: HasMean) -> PooledMean:
     update_of_b = b.mean_error - fraction_a * difference
     update = np.where(is_a_heavier, update_of_a, update_of_b)
     mean, mean_error = add_exactly(heavier_mean, update)
-    first = np.sqrt(fraction_a)
-    second = np.sqrt(fraction_b)
+    first = fraction_a**0.5
+    second = fraction_b**0.5
     return PooledMean(mean, mean_error, first, second, first * second * difference)
 
 
 def check_total_weight(statistics: HasMean) -> float:
     """Return the total weight of the rows, which must be positive."""
-    total = float(np.asarray(statistics.weight).max())
+    total = float(np.maximum.reduce(statistics.weight, axis=None))
     if not total:
         raise EmptyDatasetError(
             "Every sample_weight is 0. Sample weights must contain at least one "

@@ -6,7 +6,7 @@ from sklearn_gdlr._data.block import Block, check_finite, get_operations
 from sklearn_gdlr._data.dataset import LocalDataset
 from sklearn_gdlr._linalg.array_api import Floats, move_to_host
 from sklearn_gdlr._linalg.double_double import add_exactly
-from sklearn_gdlr._linalg.factorization import factor_qr
+from sklearn_gdlr._linalg.factorization import factor_columns
 from sklearn_gdlr._statistics.sufficient import SufficientStatistics
 from sklearn_gdlr._statistics.weights import RowWeights
 
@@ -29,37 +29,44 @@ def _factor_block(block: Block) -> SufficientStatistics:
     rows = np.empty((X.shape[0], d + y.shape[1]), order="F")
     rows[:, :d] = move_to_host(get_operations(X).convert_to_dense(X))
     rows[:, d:] = move_to_host(y)
-    if kept is not block or not np.isfinite(rows).all():
+    host_weight = None if weight is None else move_to_host(weight)[:, 0]
+    statistics = factor_rows(rows, d, host_weight)
+    # NaN and infinity show in the mean, unless their row was dropped.
+    if kept is not block or not np.isfinite(statistics.mean).all():
         check_finite(block.X, "X")
         check_finite(block.y, "y")
-    host_weight = None if weight is None else move_to_host(weight)[:, 0]
-    return factor_rows(rows, d, host_weight)
+    return statistics
 
 
 def factor_rows(
     rows: Floats, feature_count: int, weight: Floats | None
 ) -> SufficientStatistics:
-    """Return the statistics of [X | y] = `rows`, which are overwritten."""
+    """Return the statistics of [X | y] = `rows`, which are overwritten.
+
+    Every weight must be positive.
+    """
     weights = RowWeights.from_array(weight, len(rows), feature_count + 1)
-    if not weights.total:
-        zero = np.zeros(rows.shape[1])
-        empty_factor = factor_qr(rows[:0], feature_count)
-        return SufficientStatistics(weights, zero, zero, empty_factor)
+    if weights.row_count <= 1:
+        empty_factor = factor_columns(rows[:0], feature_count, np.arange(0))
+        mean = rows.sum(axis=0)
+        return SufficientStatistics(weights, mean, np.zeros(len(mean)), empty_factor)
+    root: Floats | float
     if weight is None:
         heaviest = 0
         fraction = np.full(len(rows), 1 / len(rows))
-        root = np.sqrt(fraction[:1])
+        root = heaviest_root = len(rows) ** -0.5
     else:
         heaviest = int(weight.argmax())
         fraction = weight / weights.total
         root = np.sqrt(weight[:, None]) / np.sqrt(weights.total)
+        heaviest_root = float(root[heaviest, 0])
     shift = rows[heaviest].copy()
     rows -= shift
     offset = np.dot(fraction, rows)
     # This is the Householder reflection of the column of ones, in closed form. Unlike
     # subtracting the mean it eliminates the heaviest row, whose rounding error would
     # otherwise hide much lighter rows.
-    rows -= offset / (1 + root[heaviest])
+    rows -= offset / (1 + heaviest_root)
     rows *= root
     rows[heaviest] = rows[0]
     factor = weights.factor_rows(rows[1:], feature_count)

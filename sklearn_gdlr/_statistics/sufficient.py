@@ -38,9 +38,10 @@ class SufficientStatistics(NamedTuple):
     @property
     def std(self) -> Floats:
         """The standard deviation of each column of [X | y]."""
-        features, targets, _, residual_norm = self.factor
-        y_std = np.hypot(compute_column_norms(targets), residual_norm)
-        return np.concatenate([compute_column_norms(features), y_std])
+        std = compute_column_norms(self.factor.matrix)
+        y_std = std[self.factor.features.shape[1] :]
+        np.hypot(y_std, self.factor.residual_norm, out=y_std)
+        return std
 
     def compute_rms_error(self, models: Floats) -> Floats:
         """Return the RMS error on these rows, for a stack of models (w over b)."""

@@ -81,7 +81,7 @@ def find_float32_columns(data: Any) -> Mask | bool:
     """Return which columns of the result of `wrap_frame` have at most 32-bit floats."""
     if isinstance(data, nw.DataFrame):
         if data.implementation.is_pandas():
-            return np.array(list(map(_is_narrow_float, data.to_native().dtypes)))
+            return np.array(list(map(_is_narrow_float, data.to_native().dtypes.values)))
         dtypes = data.schema.values()
         return np.array([dtype.is_float() and dtype != nw.Float64 for dtype in dtypes])
     if is_device_array(data):
@@ -129,7 +129,7 @@ def _is_numpy_compatible(dtype: Any) -> bool:
 def _convert_frame(frame: nw.DataFrame[Any], name: str) -> Array:
     native = frame.to_native()
     if frame.implementation.is_pandas():
-        dtypes = set(native.dtypes)
+        dtypes = set(native.dtypes.values)
         is_plain = all(map(_is_numpy_compatible, dtypes))
         is_float32 = dtypes == {np.dtype("f4")}
         if dtypes and all(getattr(dtype, "fill_value", None) == 0 for dtype in dtypes):

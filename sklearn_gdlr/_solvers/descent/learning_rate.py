@@ -26,14 +26,13 @@ STOCHASTIC_COST_GROWTH = 100.0
 _MAX_FEATURE_RMS = 1e150  # its square, an entry of the Hessian, must fit float64
 _MIN_LIPSCHITZ_CONSTANT = 1e-300
 _COST_ROUND_OFF = 1e-12  # relative to the variance of y
-_STRIDE = 128
-_MAX_STRIDED_PARAMETER_COUNT = 1024
 
 
 class LearningRateSolver(Solver):
     """A subclass defines the update and its stability limit."""
 
     default_tol = 1e-4
+    reports_last_step = True
     max_cost_growth = 1e30  # enough iterations to plot a divergence
 
     def __init__(self, problem: Problem, config: SolverConfig) -> None:
@@ -52,7 +51,6 @@ class LearningRateSolver(Solver):
         self.learning_rate = config.learning_rate or self.choose_learning_rate()
         self.max_learning_rate = self.compute_max_learning_rate() / self.relative_weight
         self.divergence_threshold = self._compute_divergence_threshold()
-        self.stride = self.choose_stride()
 
     @abstractmethod
     def descend_from(self, theta: Floats, learning_rate: float) -> Iterator[Floats]:
@@ -65,11 +63,6 @@ class LearningRateSolver(Solver):
     def choose_learning_rate(self) -> float:
         """Return the value of learning_rate="auto"."""
         return 1 / (self.lipschitz_constant * max(self.relative_weight, 1))
-
-    def choose_stride(self) -> int:
-        """Return how many iterates to evaluate at once."""
-        is_small = self.config.start.size <= _MAX_STRIDED_PARAMETER_COUNT
-        return _STRIDE if is_small and self.problem.statistics else 1
 
     def generate_iterates(self) -> Iterator[Floats]:
         theta = self.parameterization.convert_from_model(self.config.start)

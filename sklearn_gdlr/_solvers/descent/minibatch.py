@@ -67,9 +67,6 @@ class MiniBatchGradientDescent(LearningRateSolver):
         divisor = max((1 + call_count / 10) ** 0.5, self.relative_weight)
         return 1 / (self._expected_smoothness * divisor)
 
-    def choose_stride(self) -> int:
-        return 1
-
     def has_diverged(self, cost: Floats) -> bool:
         if self.config.is_chunk:
             return False

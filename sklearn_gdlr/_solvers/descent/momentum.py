@@ -1,28 +1,26 @@
 """Gradient descent with Nesterov's momentum."""
 
-from collections.abc import Iterator
-
-import numpy as np
-
 from sklearn_gdlr._linalg.array_api import Floats
-from sklearn_gdlr._solvers.descent.learning_rate import LearningRateSolver
+from sklearn_gdlr._solvers.descent.doubling import Gradient
+from sklearn_gdlr._solvers.descent.full_batch import FullBatchSolver
 from sklearn_gdlr._solvers.result import DescentReport, FitResult
 
 
-class MomentumGradientDescent(LearningRateSolver):
+class MomentumGradientDescent(FullBatchSolver):
     """Repeat v ← β·v - α·∇J(θ + β·v) and θ ← θ + v, where β is the momentum."""
 
-    def descend_from(self, theta: Floats, learning_rate: float) -> Iterator[Floats]:
-        velocity = self.config.state.velocity + np.zeros_like(theta)
-        velocity = self.parameterization.convert_from_model(velocity)
-        velocity[-1] *= self.parameterization.constant
-        while True:
-            lookahead = theta + self.config.momentum * velocity
-            gradient = self.objective.compute_gradient(lookahead)
-            updated = lookahead - learning_rate * gradient
-            updated = self.penalty.apply_proximal_operator(updated, learning_rate)
-            theta, velocity = updated, updated - theta
-            yield theta
+    has_velocity = True
+
+    def take_step(
+        self,
+        compute_gradient: Gradient,
+        theta: Floats,
+        velocity: Floats,
+        learning_rate: float,
+    ) -> Floats:
+        lookahead = theta + self.config.momentum * velocity
+        gradient = compute_gradient(lookahead)
+        return lookahead - learning_rate * gradient
 
     def compute_max_learning_rate(self) -> float:
         beta = self.config.momentum

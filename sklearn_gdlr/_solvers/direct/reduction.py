@@ -28,7 +28,7 @@ def build_rounding_model(
     parameterization: Parameterization,
     weights: RowWeights,
     is_float32: Mask | bool,
-    unweighted: Moments,
+    unweighted: Moments | None,
 ) -> RoundingModel:
     """Describe the features to the rank rule, in the units of θ."""
     norm = parameterization.x_norm
@@ -36,14 +36,14 @@ def build_rounding_model(
     intercept_count = int(parameterization.has_intercept)
     weight_roots = weights.compute_remaining_roots(len(norm) + 1 + intercept_count)
     weight_roots = weight_roots[intercept_count:]
-    mean = unweighted.mean[: len(norm)]
-    std = unweighted.std[: len(norm)]
+    mean = (unweighted.mean if unweighted else parameterization.user_mean)[: len(norm)]
+    std = (unweighted.std if unweighted else parameterization.user_std)[: len(norm)]
     return RoundingModel(
         norm=norm,
         magnitude=parameterization.x_rms,
         unweighted_norm=std if parameterization.has_intercept else np.hypot(mean, std),
         mean=mean,
-        is_float32=np.broadcast_to(is_float32, len(norm)),
+        is_float32=np.full(len(norm), is_float32),
         l2_root=parameterization.penalty.l2_root[:-1, 0],
         unit=unit,
         remaining_weight_root=weight_roots,
@@ -67,6 +67,6 @@ def reduce_problem(problem: Problem) -> ReducedProblem:
         factor = weights.factor_rows(np.hstack([X, y]), X.shape[1])
         factor = factor.add_residual(residual_norm)
     rounding = build_rounding_model(
-        parameterization, weights, statistics.is_float32, statistics.get_unweighted()
+        parameterization, weights, statistics.is_float32, statistics.unweighted
     )
     return ReducedProblem(objective, factor, rounding, decide_rank(factor, rounding))

@@ -10,12 +10,12 @@ from collections.abc import Iterator
 from math import hypot
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
 
 from sklearn_gdlr._data.block import Block, multiply_design
 from sklearn_gdlr._data.dataset import Dataset, LocalDataset
 from sklearn_gdlr._data.prediction import predict_block
 from sklearn_gdlr._linalg.array_api import Array, Floats, get_namespace, move_to_host
+from sklearn_gdlr._linalg.factorization import factor_cholesky, solve_cholesky
 from sklearn_gdlr._linalg.vectors import EPSILON
 from sklearn_gdlr._objectives.huber import HuberEvaluation, HuberObjective
 from sklearn_gdlr._objectives.problem import HuberLoss, Problem
@@ -37,6 +37,7 @@ _FEATURES_PER_GRAM_PASS = 7  # for each, the Gram matrix costs one more gradient
 _PRELIMINARY_ITERATIONS = 50
 _PRELIMINARY_TOL = 1e-4
 _WINSORIZATION_FACTOR = 2
+_MAX_SMALL_SIZE = 2**15
 _MAX_SLOW_STEPS = 8
 _SHORT_STEP = 0.3  # a shorter one shows that the Hessian needs more damping
 _MIN_DAMPING = 1e-6
@@ -57,6 +58,7 @@ class NewtonSolver(Solver):
         unpenalized = problem.replace_penalties(0.0, 0.0)
         objective, factor, rounding, decision = reduce_problem(unpenalized)
         self.parameterization = parameterization = objective.parameterization
+        self._is_small = problem.get_rows().stored_count <= _MAX_SMALL_SIZE
         self.has_rank_candidates = decision.has_candidates
         self._objective = HuberObjective(
             parameterization, problem.get_rows(), epsilon, l2
@@ -88,8 +90,9 @@ class NewtonSolver(Solver):
     def generate_iterates(self) -> Iterator[Floats]:
         gram = None
         damping = 1 / _DAMPING_FACTOR
-        slow_count = 0
         gram_cost = min(len(self._basis) // _FEATURES_PER_GRAM_PASS, _MAX_SLOW_STEPS)
+        # On few rows, the overhead of a pass outweighs the arithmetic of a Gram matrix.
+        slow_count = gram_cost + 1 if self._is_small else 0
         self._distance = self._compute_gradient_norm()
         while True:
             fraction = self._search_line(*self._compute_step(gram))
@@ -148,9 +151,8 @@ class NewtonSolver(Solver):
             fraction = max(point.inlier_fraction, _MIN_INLIER_FRACTION)
             solved = vectors / (fraction + curvature)
         else:
-            hessian = gram + np.diagflat(curvature + len(gram) * EPSILON)
-            factor = cho_factor(hessian, check_finite=False)
-            solved = cho_solve(factor, vectors, check_finite=False)
+            hessian = gram + np.diag(curvature[:, 0] + len(gram) * EPSILON)
+            solved = solve_cholesky(factor_cholesky(hessian), vectors)
         (descent, product) = vectors.T
         (newton_step, derivative) = solved.T
         offset = newton_step - derivative
