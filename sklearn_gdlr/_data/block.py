@@ -98,7 +98,7 @@ class BlockOperations(Protocol):
 
 def get_operations(X: Array) -> BlockOperations:
     """Return the operations for the storage format of X."""
-    return sparse if issparse(X) else dense
+    return dense if isinstance(X, np.ndarray) or not issparse(X) else sparse
 
 
 def multiply_design(X: Array, theta: Array) -> Array:

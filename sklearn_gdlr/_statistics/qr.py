@@ -6,7 +6,7 @@ from sklearn_gdlr._data.block import Block, check_finite, get_operations
 from sklearn_gdlr._data.dataset import LocalDataset
 from sklearn_gdlr._linalg.array_api import Floats, move_to_host
 from sklearn_gdlr._linalg.double_double import add_exactly
-from sklearn_gdlr._linalg.factorization import factor_columns
+from sklearn_gdlr._linalg.factorization import RFactor
 from sklearn_gdlr._statistics.sufficient import SufficientStatistics
 from sklearn_gdlr._statistics.weights import RowWeights
 
@@ -47,9 +47,15 @@ def factor_rows(
     """
     weights = RowWeights.from_array(weight, len(rows), feature_count + 1)
     if weights.row_count <= 1:
-        empty_factor = factor_columns(rows[:0], feature_count, np.arange(0))
-        mean = rows.sum(axis=0)
-        return SufficientStatistics(weights, mean, np.zeros(len(mean)), empty_factor)
+        zeros = np.zeros(rows.shape[1])
+        empty_factor = RFactor(
+            features=np.empty((0, feature_count)),
+            targets=np.empty((0, len(zeros) - feature_count)),
+            pivots=np.arange(0),
+            residual_norm=zeros[feature_count:],
+        )
+        mean = rows[0] if len(rows) else zeros
+        return SufficientStatistics(weights, mean, zeros, empty_factor)
     root: Floats | float
     if weight is None:
         heaviest = 0

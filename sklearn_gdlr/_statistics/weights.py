@@ -53,6 +53,10 @@ class RowWeights(NamedTuple):
         """Describe the rows of both."""
         if not (self.total and other.total):
             return self if self.total else other
+        is_weighted = self.is_weighted or other.is_weighted
+        is_count_known = self.is_count_known and other.is_count_known
+        if is_count_known and not is_weighted:
+            return RowWeights.from_array(None, self.row_count + other.row_count, size)
         total = self.total + other.total
         largest = np.sort(np.concatenate([self.largest, other.largest]))[::-1]
         concentration = sum(
@@ -67,8 +71,8 @@ class RowWeights(NamedTuple):
             effective_row_count=1 / concentration,
             largest=largest[:size],
             remaining_weight=remaining,
-            is_weighted=self.is_weighted or other.is_weighted,
-            is_count_known=self.is_count_known and other.is_count_known,
+            is_weighted=is_weighted,
+            is_count_known=is_count_known,
         )
 
     def scale_weights(self, factor: float) -> RowWeights:

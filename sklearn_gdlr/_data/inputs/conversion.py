@@ -41,15 +41,17 @@ def wrap_frame(data: Any, name: str) -> Any:
     return wrapped
 
 
-def convert_to_numbers(data: Any, name: str, *, min_row_count: int = 1) -> Array:
-    """Return the result of `wrap_frame` as an array."""
+def convert_to_numbers(
+    data: Any, name: str, *, min_row_count: int = 1, dtypes: list[Any] | None = None
+) -> Array:
+    """Return the result of `wrap_frame` as an array. Known `dtypes` save time."""
     if isinstance(data, nw.Series):
         native = data.to_native()
         is_pandas = data.implementation.is_pandas()
         is_plain = is_pandas and _is_numpy_compatible(native.dtype)
         data = native.to_numpy() if is_plain else _convert_column(data, name)
     elif isinstance(data, nw.DataFrame):
-        data = _convert_frame(data, name)
+        data = _convert_frame(data, name, set(dtypes or get_column_dtypes(data) or ()))
         if name != "X":
             data = data.toarray() if issparse(data) else data[:, :]
         elif all(data.shape):
@@ -77,13 +79,19 @@ def convert_to_numbers(data: Any, name: str, *, min_row_count: int = 1) -> Array
     )
 
 
-def find_float32_columns(data: Any) -> Mask | bool:
-    """Return which columns of the result of `wrap_frame` have at most 32-bit floats."""
-    if isinstance(data, nw.DataFrame):
-        if data.implementation.is_pandas():
-            return np.array(list(map(_is_narrow_float, data.to_native().dtypes.values)))
-        dtypes = data.schema.values()
-        return np.array([dtype.is_float() and dtype != nw.Float64 for dtype in dtypes])
+def get_column_dtypes(data: Any) -> list[Any] | None:
+    """Return the dtypes of a wrapped frame: pandas' own, or else those of narwhals."""
+    if not isinstance(data, nw.DataFrame):
+        return None
+    if data.implementation.is_pandas():
+        return list(data.to_native().dtypes.values)
+    return data.schema.dtypes()
+
+
+def find_float32_columns(data: Any, dtypes: list[Any] | None) -> Mask | bool:
+    """Return which columns have at most 32-bit floats. A frame gives its `dtypes`."""
+    if dtypes is not None:
+        return np.array(list(map(_is_narrow_float, dtypes)))
     if is_device_array(data):
         xp = get_namespace(data)
         return xp.isdtype(data.dtype, "real floating") and data.dtype != xp.float64
@@ -91,6 +99,8 @@ def find_float32_columns(data: Any) -> Mask | bool:
 
 
 def _is_narrow_float(dtype: Any) -> bool:
+    if isinstance(dtype, nw.dtypes.DType):
+        return dtype.is_float() and dtype != nw.Float64
     dtype = getattr(dtype, "subtype", dtype)  # that of a sparse pandas column
     return getattr(dtype, "kind", None) == "f" and dtype.itemsize <= 4
 
@@ -126,16 +136,14 @@ def _is_numpy_compatible(dtype: Any) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind in "biuf" and dtype.itemsize <= 8
 
 
-def _convert_frame(frame: nw.DataFrame[Any], name: str) -> Array:
+def _convert_frame(frame: nw.DataFrame[Any], name: str, dtypes: set[Any]) -> Array:
     native = frame.to_native()
     if frame.implementation.is_pandas():
-        dtypes = set(native.dtypes.values)
         is_plain = all(map(_is_numpy_compatible, dtypes))
         is_float32 = dtypes == {np.dtype("f4")}
         if dtypes and all(getattr(dtype, "fill_value", None) == 0 for dtype in dtypes):
             return _convert_sparse_frame(native)
     else:
-        dtypes = set(frame.schema.values())
         is_plain = all(
             d.is_integer() or d.is_float() or d == nw.Boolean for d in dtypes
         )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from math import isfinite
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from sklearn_gdlr._data.inputs.conversion import (
     check_column_types,
     convert_to_numbers,
     find_float32_columns,
+    get_column_dtypes,
     is_wrapped,
     wrap_frame,
 )
@@ -56,11 +58,15 @@ def get_schema(data: Any) -> Any:
 
 def build_dataset(X: Any, y: Any, sample_weight: Any, min_row_count: int) -> Dataset:
     """Return the dataset of wrapped inputs."""
-    is_float32 = find_float32_columns(get_schema(X))
+    schema = get_schema(X)
+    dtypes = get_column_dtypes(schema)
+    is_float32 = find_float32_columns(schema, dtypes)
     build_local = partial(_build_local_dataset, is_float32=is_float32)
     source = _find_source(X)
     if not source:
-        return build_local(X, y, sample_weight, min_row_count=min_row_count)
+        return build_local(
+            X, y, sample_weight, min_row_count=min_row_count, dtypes=dtypes
+        )
     dataset = source.build_dataset(
         _prepare_source_input(X, "X"),
         _prepare_source_input(y, "y"),
@@ -97,9 +103,10 @@ def _build_local_dataset(
     *,
     is_float32: Mask | bool,
     min_row_count: int = 1,
+    dtypes: list[Any] | None = None,
     use_threads: bool = True,
 ) -> LocalDataset:
-    X = convert_to_numbers(X, "X", min_row_count=min_row_count)
+    X = convert_to_numbers(X, "X", min_row_count=min_row_count, dtypes=dtypes)
     if isinstance(sample_weight, Real):
         sample_weight = np.broadcast_to(float(sample_weight), X.shape[:1])
     if y is not None:
@@ -110,7 +117,7 @@ def _build_local_dataset(
     dataset = LocalDataset(
         X, y, sample_weight, use_threads=use_threads, is_float32=is_float32
     )
-    if not np.isfinite(dataset.total_weight):
+    if not isfinite(dataset.total_weight):
         raise ValueError(
             "sample_weight contains NaN or infinity, or its sum exceeds float64. Give "
             "each row a finite weight."
