@@ -13,13 +13,16 @@ from sklearn_gdlr._data.prediction import stack_model
 from sklearn_gdlr._estimator.messages import emit_warning
 from sklearn_gdlr._estimator.state import get_statistics
 from sklearn_gdlr._estimator.validation import validate_input
+from sklearn_gdlr._inference.covariance import (
+    ClassicalCovariance,
+    CoefficientCovariance,
+)
 from sklearn_gdlr._inference.ols import (
     WhitenedFit,
     check_least_squares,
     compute_prediction_std,
 )
 from sklearn_gdlr._inference.sandwich import (
-    RobustCovariance,
     estimate_clustered,
     estimate_hac,
     estimate_hc3,
@@ -109,6 +112,7 @@ TransformedTargetRegressor
     with np.errstate(all="ignore"):
         fit = WhitenedFit(regressor, statistics, weight_type)
         is_frequency = weight_type == "frequency"
+        covariance: CoefficientCovariance
         match cov_type:
             case "HC3":
                 covariance = estimate_hc3(fit, dataset, is_frequency)
@@ -124,8 +128,8 @@ TransformedTargetRegressor
                     )
                 covariance = estimate_hac(fit, dataset, max_lag, is_frequency)
             case _:
-                matrix = np.eye(fit.rank) * fit.standard_error**2
-                covariance = RobustCovariance(matrix, fit.degrees_of_freedom)
+                variance = fit.standard_error[0] ** 2
+                covariance = ClassicalCovariance(variance, fit.degrees_of_freedom)
         return build_table(parts, fit, covariance, cov_type, confidence_level)
 
 

@@ -90,7 +90,7 @@ def scale_rows(X: csr_array, factors: Floats) -> csr_array:
 
 
 def compute_gram(X: csr_array) -> Floats:
-    if X.nnz > _MAX_SPARSE_GRAM_DENSITY * X.shape[0] * X.shape[1]:
+    if X.nnz >= _MAX_SPARSE_GRAM_DENSITY * X.shape[0] * X.shape[1]:
         return dense.compute_gram(X.toarray())
     by_row = X.tocsr()  # the transpose of a block is CSC
     if np.diff(by_row.indptr).max() > _MAX_PAIRWISE_ROW_LENGTH:

@@ -136,6 +136,8 @@ class WhitenedFit:
 
     def find_dependencies(self, functionals: Array) -> Mask:
         """Return which rows of `functionals` change along each null vector of θ."""
+        if not self._null_space.size:
+            return np.zeros((len(functionals), 0), dtype=bool)
         centered = functionals[:, :-1] - functionals[:, -1:] * self._mean
         size = compute_column_norms((centered / self._scale).T)[:, None]
         null_components = np.abs(centered @ self._null_space[:-1])
@@ -179,6 +181,9 @@ class WhitenedFit:
         """Store a standardized null vector for each column that is not a pivot."""
         rounding = self._rounding
         pivots = self.factor.pivots
+        if len(pivots) == len(rounding.norm):
+            self._null_space = self.basis[:, :0]
+            return
         non_pivots = np.delete(np.arange(len(rounding.norm)), pivots)
         is_constant = self._is_tiny | (rounding.norm == 0)
         is_large = rounding.magnitude * rounding.unit > _MIN_CONSTANT_MAGNITUDE
@@ -187,7 +192,7 @@ class WhitenedFit:
         self._scale = np.where(is_constant, constant_scale, rounding.norm)
         self._scale[self._scale == 0] = 1.0
         self._scale[pivots] = rounding.norm[pivots]
-        vectors = -self.basis[:, : len(pivots)] @ self.factor.features[:, non_pivots]
+        vectors = self.basis[:, : len(pivots)] @ -self.factor.features[:, non_pivots]
         vectors[non_pivots, np.arange(len(non_pivots))] = 1.0
         vectors[-1] -= self._mean[non_pivots]
         norms = compute_column_norms(vectors[:-1] * self._scale[:, None])

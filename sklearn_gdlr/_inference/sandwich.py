@@ -5,174 +5,209 @@ sum of outer products of scores. See Cameron and Miller (2015) for HC3 and CR1, 
 Newey and West (1987).
 """
 
-import operator
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csc_array
+from scipy.sparse import csc_array, diags_array, hstack, issparse, vstack
 
-from sklearn_gdlr._data.block import Block, multiply_design
-from sklearn_gdlr._data.dataset import Dataset, LocalDataset
+from sklearn_gdlr._data.block import Block, get_operations
+from sklearn_gdlr._data.dataset import Dataset, LocalDataset, Sums, add_sums
+from sklearn_gdlr._inference.covariance import RobustCovariance
 from sklearn_gdlr._inference.ols import WhitenedFit
-from sklearn_gdlr._linalg.array_api import Floats, Indices, move_to_host
+from sklearn_gdlr._inference.scores import ScoreSpace, select_score_space
+from sklearn_gdlr._linalg.array_api import Array, Floats, Indices, move_to_host
 
-type ClusterSums = tuple[Indices, Floats]  # codes, and sums over each
+type ClusterSums = tuple[Indices, Array]  # codes, and sums over each
 
 _MAX_LEVERAGE = 1 - 1e-8
-
-
-class RobustCovariance(NamedTuple):
-    """The covariance of the whitened coefficients."""
-
-    matrix: Floats
-    degrees_of_freedom: float
-    # It spans the directions whose variance is unknown.
-    unit_leverage_gram: Floats | None = None
 
 
 class _LagSummary(NamedTuple):
     """The Bartlett sum of consecutive rows, and their first and last max_lag scores."""
 
     products: Floats
-    head: Floats
-    tail: Floats
+    head: Array
+    tail: Array
 
 
 def estimate_hc3(
     fit: WhitenedFit, dataset: Dataset, is_frequency: bool
 ) -> RobustCovariance:
     """Allow a different noise variance in each row."""
-    kernel = partial(_sum_hc3_products, fit=fit, is_frequency=is_frequency)
-    matrix, unit_leverage_gram = dataset.reduce_blocks(
-        kernel, operator.iadd, scratch_columns=2 * fit.rank
+    space = select_score_space(fit, dataset)
+    kernel = partial(_sum_hc3_products, space=space, is_frequency=is_frequency)
+    gram, exact_rows = dataset.reduce_blocks(
+        kernel,
+        add_sums,
+        scratch_columns=2 * space.row_size,
+        output_size=space.column_count**2,
     )
-    return RobustCovariance(matrix, fit.degrees_of_freedom, unit_leverage_gram)
+    return RobustCovariance(
+        space.whiten_gram(gram),
+        fit.degrees_of_freedom,
+        space.round_off,
+        np.concatenate(exact_rows),
+    )
 
 
 def estimate_clustered(
     fit: WhitenedFit, dataset: Dataset, codes: Indices
 ) -> RobustCovariance:
     """Allow any correlation among the rows that share a code."""
+    space = select_score_space(fit, dataset)
     merge = partial(_merge_cluster_sums, cluster_count=int(codes.max()) + 1)
 
     def sum_partition(local: LocalDataset) -> ClusterSums:
         def sum_block(rows: slice) -> ClusterSums:
             block_codes = codes[local.row_offset :][rows]
-            return _sum_clusters(local.get_block(rows), block_codes, fit)
+            return _sum_clusters(local.get_block(rows), block_codes, space)
 
-        return local.reduce_slices(sum_block, merge, 2 * fit.rank)
+        return local.reduce_slices(sum_block, merge, 2 * space.row_size)
 
     _, sums = dataset.reduce_partitions(sum_partition, merge)
-    sums = sums[sums[:, -1] > 0]
-    count = len(sums)
+    weights = get_operations(sums).convert_to_dense(sums[:, -1:])
+    is_used = weights[:, 0] > 0
+    count = int(is_used.sum())
     if count < 2:
         raise ValueError(
             f"cov_type='cluster' needs at least 2 clusters in groups. Got {count}."
         )
+    sums = sums[is_used]
+    scores = sums[:, : space.column_count]
+    totals = sums[:, space.column_count : -1]
     correction = count / (count - 1)
     correction *= (fit.observation_count - 1) / fit.degrees_of_freedom
-    scores, totals, weights = np.hsplit(sums, [fit.rank, 2 * fit.rank])
+    matrix = correction * space.compute_whitened_gram(scores)
+
     # If the model spans a cluster's indicator, that cluster's residuals sum to zero.
-    indicators = totals / np.sqrt(weights * fit.parameterization.total_weight)
-    spanned = indicators[np.vecdot(indicators, indicators) > _MAX_LEVERAGE]
-    matrix = correction * scores.T @ scores
-    return RobustCovariance(matrix, count - 1, spanned.T @ spanned)
+    indicator_norms = np.sqrt(weights[is_used] * fit.parameterization.total_weight)
+    indicators = _scale_rows(totals, 1 / indicator_norms)
+    is_spanned = space.compute_squared_norms(indicators)[:, 0] > _MAX_LEVERAGE
+    spanned = space.whiten_rows(indicators[is_spanned])
+    return RobustCovariance(matrix, count - 1, space.round_off, spanned)
 
 
 def estimate_hac(
     fit: WhitenedFit, dataset: Dataset, max_lag: int, is_frequency: bool
 ) -> RobustCovariance:
     """Allow correlation between rows up to `max_lag` apart."""
+    space = select_score_space(fit, dataset, window_size=max_lag + 1)
 
     def summarize_block(block: Block) -> _LagSummary:
-        whitened, residual, weight = _whiten_block(block, fit)
+        design, residual, weight = space.convert_block(block)
         if is_frequency and block.weight is not None:
             if (weight % 1).any():
                 raise ValueError(
                     "cov_type='HAC' with weight_type='frequency' needs integer weights."
                 )
             counts = weight[:, 0].astype(np.intp)
-            scores = np.repeat(residual * whitened, counts, axis=0)
+            repeated = np.repeat(np.arange(len(counts)), counts)
+            scores = _scale_rows(design, residual)[repeated]
         else:
-            scores = weight * residual * whitened
+            scores = _scale_rows(design, weight * residual)
         head = scores[:max_lag].copy()
         tail = _get_tail(scores, max_lag).copy()
         return _LagSummary(_sum_bartlett_products(scores, max_lag), head, tail)
 
     def merge_blocks(left: _LagSummary, right: _LagSummary) -> _LagSummary:
-        boundary = np.concatenate([left.tail, right.head])
+        boundary = _stack_rows(left.tail, right.head)
         cross = _sum_bartlett_products(boundary, max_lag)
         cross -= _sum_bartlett_products(left.tail, max_lag)
         cross -= _sum_bartlett_products(right.head, max_lag)
-        head = np.concatenate([left.head, right.head])[:max_lag]
-        tail = _get_tail(np.concatenate([left.tail, right.tail]), max_lag)
+        head = _stack_rows(left.head, right.head)[:max_lag]
+        tail = _get_tail(_stack_rows(left.tail, right.tail), max_lag)
         return _LagSummary(left.products + right.products + cross, head, tail)
 
+    window_columns = min(2 * (max_lag + 1) * space.row_size, 2 * space.column_count)
     summary = dataset.reduce_blocks(
-        summarize_block, merge_blocks, scratch_columns=3 * fit.rank
+        summarize_block,
+        merge_blocks,
+        scratch_columns=space.row_size + window_columns,
+        output_size=space.column_count**2,
     )
-    return RobustCovariance(summary.products, fit.degrees_of_freedom)
+    matrix = space.whiten_gram(summary.products)
+    return RobustCovariance(matrix, fit.degrees_of_freedom, space.round_off)
 
 
-def _get_tail(scores: Floats, row_count: int) -> Floats:
-    return scores[max(len(scores) - row_count, 0) :]
+def _get_tail(scores: Array, row_count: int) -> Array:
+    return scores[max(scores.shape[0] - row_count, 0) :]
 
 
-def _whiten_block(block: Block, fit: WhitenedFit) -> tuple[Floats, Floats, Floats]:
-    """Return u, residual / total weight and the weight, for rows of positive weight."""
-    transform = fit.parameterization.transform.bind_block(block.X.shape[1], block.X)
-    X, y, weight = transform.transform_block(block.drop_zero_weight_rows())
-    whitened = move_to_host(multiply_design(X, fit.basis))
-    residual = move_to_host(y) - whitened @ fit.projection
-    residual /= fit.parameterization.total_weight
-    weight = np.ones_like(residual) if weight is None else move_to_host(weight)
-    return whitened, residual, weight
+def _scale_rows(rows: Array, factors: Floats) -> Array:
+    return get_operations(rows).scale_rows(rows, factors)
 
 
-def _sum_hc3_products(block: Block, fit: WhitenedFit, is_frequency: bool) -> Floats:
-    whitened, residual, weight = _whiten_block(block, fit)
-    leverage = np.vecdot(whitened, whitened)[:, None]
-    leverage /= fit.parameterization.total_weight
+def _stack_rows(top: Array, bottom: Array) -> Array:
+    if issparse(top):
+        return vstack([top, bottom], format="csr")
+    return np.concatenate([top, bottom])
+
+
+def _sum_hc3_products(block: Block, space: ScoreSpace, is_frequency: bool) -> Sums:
+    """Return the sum of outer products, and a list of the rows of leverage 1."""
+    design, residual, weight = space.convert_block(block)
+    leverage = space.compute_squared_norms(design)
+    leverage /= space.fit.parameterization.total_weight
     leverage *= 1.0 if is_frequency else weight
     # A row of leverage 1 is fitted exactly, so its residual says nothing of its noise.
     is_exact = leverage > _MAX_LEVERAGE
-    exact = whitened[is_exact[:, 0]]
+    exact_rows = space.whiten_rows(design[is_exact[:, 0]])
     factor = np.sqrt(weight) if is_frequency else weight
-    whitened *= np.where(is_exact, 0.0, factor * residual / (1 - leverage))
-    return np.array([whitened.T @ whitened, exact.T @ exact])
+    factor = np.where(is_exact, 0.0, factor * residual / (1 - leverage))
+    scores = _scale_rows(design, factor)
+    return get_operations(scores).compute_gram(scores), [exact_rows]
 
 
-def _sum_clusters(block: Block, codes: Indices, fit: WhitenedFit) -> ClusterSums:
+def _sum_clusters(block: Block, codes: Indices, space: ScoreSpace) -> ClusterSums:
     """Return the block's clusters, and their sums of score, weight·u and weight."""
     if block.weight is not None:
         codes = codes[move_to_host(block.weight)[:, 0] > 0]
-    whitened, residual, weight = _whiten_block(block, fit)
+    design, residual, weight = space.convert_block(block)
+    parts = [_scale_rows(design, residual), design, np.ones_like(weight)]
+    columns = hstack(parts, format="csr") if issparse(design) else np.hstack(parts)
+    return _sum_by_code(columns, codes, weight[:, 0])
+
+
+def _sum_by_code(rows: Array, codes: Indices, weight: Floats) -> ClusterSums:
     unique, inverse = np.unique(codes, return_inverse=True)
     indptr = np.arange(len(codes) + 1)
     shape = (len(unique), len(codes))
-    indicator = csc_array((weight[:, 0], inverse, indptr), shape=shape)
-    columns = np.hstack([residual * whitened, whitened, np.ones_like(weight)])
-    return unique, indicator @ columns
+    indicator = csc_array((weight, inverse, indptr), shape=shape)
+    return unique, indicator.tocsr() @ rows
 
 
 def _merge_cluster_sums(
     a: ClusterSums, b: ClusterSums, cluster_count: int
 ) -> ClusterSums:
-    """Add the second to the first, which first gets a row for every cluster."""
+    """Add the second to the first, which gets a row for every cluster if dense."""
     codes, sums = a
+    added_codes, added_sums = b
+    if issparse(sums):
+        codes = np.concatenate([codes, added_codes])
+        return _sum_by_code(_stack_rows(sums, added_sums), codes, np.ones(len(codes)))
     if len(codes) < cluster_count:
         all_sums = np.zeros((cluster_count, sums.shape[1]))
         all_sums[codes] = sums
         sums = all_sums
         codes = np.arange(cluster_count)
-    added_codes, added_sums = b
     sums[added_codes] += added_sums
     return codes, sums
 
 
-def _sum_bartlett_products(scores: Floats, max_lag: int) -> Floats:
-    """Return Σ (1 - |i - j| / (max_lag + 1))·sᵢ·sⱼᵀ, from sums over sliding windows."""
+def _sum_bartlett_products(scores: Array, max_lag: int) -> Floats:
+    """Return Σ (1 - |i - j| / (max_lag + 1))·sᵢ·sⱼᵀ."""
+    if issparse(scores):
+        row_count = scores.shape[0]
+        lag_count = min(max_lag + 1, row_count)
+        if not lag_count:
+            return np.zeros((scores.shape[1], scores.shape[1]))
+        lags = np.arange(1 - lag_count, lag_count)
+        weights = 1 - np.abs(lags) / (max_lag + 1)
+        shape = (row_count, row_count)
+        kernel = diags_array(list(weights), offsets=lags, shape=shape, format="csr")
+        return (scores.T.tocsr() @ (kernel @ scores)).toarray()
+    # Sums over sliding windows cost the same at any lag, but are dense.
     totals = np.cumsum(np.pad(scores, [(max_lag + 1, max_lag), (0, 0)]), axis=0)
     windows = totals[max_lag + 1 :] - totals[: -max_lag - 1]
     return windows.T @ windows / (max_lag + 1)

@@ -8,8 +8,8 @@ from scipy.sparse.csgraph import connected_components
 from sklearn.feature_selection import SelectorMixin
 
 from sklearn_gdlr._estimator.messages import join_names
+from sklearn_gdlr._inference.covariance import CoefficientCovariance
 from sklearn_gdlr._inference.ols import WhitenedFit
-from sklearn_gdlr._inference.sandwich import RobustCovariance
 from sklearn_gdlr._linalg.array_api import Array, Floats, Mask
 from sklearn_gdlr._linalg.vectors import compute_column_norms
 from sklearn_gdlr._symbolic.expansion import expand_model
@@ -18,13 +18,14 @@ from sklearn_gdlr.coefficient_table import CoefficientTable
 
 _ROUND_OFF = 1e-9
 _MAX_LISTED_TERMS = 12
-_MIN_EIGENVALUE_RATIO = 1e-13  # below it, a covariance matrix is singular
+_MIN_SPARSE_PRODUCT_SIZE = 2**16
+_MAX_SPARSE_PRODUCT_DENSITY = 0.02
 
 
 def build_table(
     parts: ModelParts,
     fit: WhitenedFit,
-    covariance: RobustCovariance,
+    covariance: CoefficientCovariance,
     cov_type: str,
     level: float,
 ) -> CoefficientTable:
@@ -43,10 +44,10 @@ def build_table(
     # coefficients.
     functionals = matrix / np.append(parameterization.x_unit, 1.0)
     functionals[:, :-1] -= matrix[:, -1:] * parameterization.x_shift
-    whitened = functionals @ fit.basis
+    whitened = _whiten_functionals(functionals, fit)
     norm = compute_column_norms(whitened.T)
     direction = whitened / np.where(norm > 0, norm, 1.0)[:, None]
-    variance = np.maximum(np.vecdot(direction @ covariance.matrix, direction), 0.0)
+    variance = covariance.compute_variances(direction)
     std_error = (norm * np.sqrt(variance) * parameterization.y_unit)[order]
     coef = (matrix @ expansion.model)[order, 0]
 
@@ -55,8 +56,9 @@ def build_table(
     notes = _describe_dependencies(terms, dependencies, fit)
     if parts.target_transformers:
         notes.append("The coefficients are in the units of the transformed target.")
-    if covariance.unit_leverage_gram is not None:
-        overlap = np.vecdot(direction @ covariance.unit_leverage_gram, direction)
+    if covariance.unit_leverage_rows is not None:
+        components = direction @ covariance.unit_leverage_rows.T
+        overlap = np.vecdot(components, components)
         is_unknown = (overlap[order] > _ROUND_OFF) & ~is_unidentifiable
         if is_unknown.any():
             unit = "cluster" if cov_type == "cluster" else "row"
@@ -76,7 +78,7 @@ def build_table(
     radius = std_error * special.stdtrit(df, (1 + level) / 2)
     count = fit.observation_count
     effects, basis = _compute_effects(fit)
-    f_statistic = _compute_f_statistic(effects, basis.T @ covariance.matrix @ basis)
+    f_statistic = _compute_f_statistic(effects, basis, covariance)
     if f_statistic is None:
         f_statistic = np.nan
         notes.append(
@@ -106,6 +108,15 @@ def build_table(
     )
 
 
+def _whiten_functionals(functionals: Floats, fit: WhitenedFit) -> Floats:
+    """Skip the zeros of a large matrix: most terms come from a single column."""
+    size = functionals.size
+    is_sparse = np.count_nonzero(functionals) < _MAX_SPARSE_PRODUCT_DENSITY * size
+    if is_sparse and size >= _MIN_SPARSE_PRODUCT_SIZE:
+        return csr_array(functionals) @ fit.basis
+    return functionals @ fit.basis
+
+
 def _join_terms(terms: list[str], is_listed: Array) -> str:
     return join_names([terms[j] for j in np.flatnonzero(is_listed)], _MAX_LISTED_TERMS)
 
@@ -114,6 +125,8 @@ def _describe_dependencies(
     terms: list[str], dependencies: Mask, fit: WhitenedFit
 ) -> list[str]:
     """Return a note for each set of terms that null vectors connect."""
+    if not dependencies.any():
+        return []
     # Each full set of dummies involves the intercept, which must not join them.
     is_intercept = np.array(terms) == "intercept"
     links = csr_array(dependencies & ~is_intercept[:, None], dtype=int)
@@ -140,33 +153,55 @@ def _compute_vif(fit: WhitenedFit, matrix: Floats, whitened: Floats) -> Floats:
     vif = np.full(len(matrix), np.nan)
     is_nonconstant = matrix[:-1, :-1].any(axis=0)
     square = matrix[:-1, :-1][:, is_nonconstant]
-    is_square = square.size and len(square) == is_nonconstant.sum()
-    if not (is_square and np.linalg.slogdet(square).sign):
+    if not square.size or square.shape[0] != square.shape[1]:
         return vif
     parameterization = fit.parameterization
-    rows = np.vstack([fit.centered_features, parameterization.x_mean])
+    rows = np.concatenate([fit.centered_features, parameterization.x_mean[None]])
     rows *= parameterization.x_unit.T
-    raw_rows = np.linalg.solve(square.T, rows.T[is_nonconstant]).T
+    raw_rows = _convert_to_terms(rows.compress(is_nonconstant, axis=1), square)
+    if raw_rows is None:
+        return vif
     norm = compute_column_norms(whitened[:-1].T)
-    is_centered = np.abs(whitened[:-1] @ fit.ones) <= _ROUND_OFF**0.5 * norm
-    is_centered &= _spans_constant(fit)
-    raw_rows[-1, is_centered | parameterization.has_intercept] = 0.0
+    if parameterization.has_intercept:
+        raw_rows[-1] = 0.0
+    elif _spans_constant(fit):
+        is_centered = np.abs(whitened[:-1] @ fit.ones) <= _ROUND_OFF**0.5 * norm
+        raw_rows[-1, is_centered] = 0.0
     vif[:-1] = (compute_column_norms(raw_rows) * norm) ** 2
     return vif
 
 
+def _convert_to_terms(rows: Floats, square: Floats) -> Floats | None:
+    """Return rows·square⁻¹, or None if `square`, with no zero column, is singular."""
+    term_indices, column_indices = square.nonzero()
+    is_one_to_one = np.array_equal(term_indices, np.arange(len(square)))
+    if is_one_to_one:  # the columns are the terms, permuted and scaled
+        scale = square[term_indices, column_indices]
+        return rows.take(column_indices, axis=1) / scale
+    try:
+        return np.linalg.solve(square.T, rows.T).T
+    except np.linalg.LinAlgError:
+        return None
+
+
 def _spans_constant(fit: WhitenedFit) -> bool:
+    if fit.parameterization.has_intercept:
+        return True
     return bool(fit.ones @ fit.ones > 1 - _ROUND_OFF)
 
 
-def _compute_effects(fit: WhitenedFit) -> tuple[Floats, Floats]:
-    """Return the whitened coefficients apart from a constant, and their basis."""
-    basis = np.eye(fit.rank)
+def _compute_effects(fit: WhitenedFit) -> tuple[Floats, Floats | None]:
+    """Return the whitened coefficients apart from a constant, and their basis.
+
+    The basis is None if they are the leading coefficients.
+    """
+    coefficients = fit.projection[:, 0]
     if fit.parameterization.has_intercept:
-        basis = basis[:, :-1]
-    elif _spans_constant(fit):
-        basis = null_space(fit.ones[None])
-    return fit.projection[:, 0] @ basis, basis
+        return coefficients[:-1], None
+    if not _spans_constant(fit):
+        return coefficients, None
+    basis = null_space(fit.ones[None])
+    return coefficients @ basis, basis
 
 
 def _compute_r2(fit: WhitenedFit, effects: Floats) -> tuple[float, float]:
@@ -176,11 +211,11 @@ def _compute_r2(fit: WhitenedFit, effects: Floats) -> tuple[float, float]:
     return float(r2), float(1 - (1 - r2) * total_df / fit.degrees_of_freedom)
 
 
-def _compute_f_statistic(effects: Floats, covariance: Floats) -> float | None:
+def _compute_f_statistic(
+    effects: Floats, basis: Floats | None, covariance: CoefficientCovariance
+) -> float | None:
     """Return F for the test that all effects are 0. None if covariance is singular."""
     if not len(effects):
         return np.nan
-    values, vectors = np.linalg.eigh(covariance)
-    if values[0] > _MIN_EIGENVALUE_RATIO * values[-1]:
-        return float(((effects @ vectors) ** 2 / values).sum() / len(effects))
-    return None
+    wald_statistic = covariance.compute_wald_statistic(effects, basis)
+    return None if wald_statistic is None else wald_statistic / len(effects)
