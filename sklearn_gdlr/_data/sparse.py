@@ -1,6 +1,6 @@
 """`BlockOperations` for sparse blocks, which are CSR arrays."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from scipy.sparse import csr_array, hstack
@@ -48,6 +48,9 @@ def map_values(X: csr_array, function: Callable[[Array], Array]) -> csr_array:
 
 
 def slice_rows(X: csr_array, rows: slice) -> csr_array:
+    is_whole = rows.start == 0 and rows.stop >= X.shape[0]
+    if is_whole and len(X.data) == X.nnz:  # a new array costs as much as a small pass
+        return X
     indptr = X.indptr[rows.start : rows.stop + 1]
     entries = slice(indptr[0], indptr[-1])
     # SciPy copies a small view of a large array, unless a memoryview hides the base.
@@ -139,18 +142,34 @@ def _sum_entry_pairs(X: csr_array) -> Floats:
     slow when they are short, as one-hot rows are.
     """
     d = X.shape[1]
-    lengths = np.diff(X.indptr)
     total = np.zeros(d * d)
-    rows_per_length = np.bincount(lengths[lengths > 1])
-    for length in np.flatnonzero(rows_per_length).tolist():
-        starts = X.indptr[:-1][lengths == length]
-        batch_count = len(starts) * length // _PAIRWISE_BATCH_SIZE + 1
-        for batch in np.array_split(starts, batch_count):
-            entries = batch + np.arange(length)[:, None]
-            columns = X.indices[entries].astype(np.intp)
-            values = X.data[entries]
-            for first in range(length - 1):
-                indices = columns[first] * d + columns[first + 1 :]
+    is_binary = bool((X.data == 1).all())
+    for length, entries in _batch_rows_by_length(X.indptr):
+        columns = X.indices[entries].reshape(-1, length).T.astype(np.intp, order="C")
+        values = None if is_binary else X.data[entries].reshape(-1, length).T.copy()
+        for first in range(length - 1):
+            indices = columns[first] * d + columns[first + 1 :]
+            if values is None:
+                np.add.at(total, indices.ravel(), 1.0)
+            else:
                 products = values[first] * values[first + 1 :]
                 np.add.at(total, indices.ravel(), products.ravel())
     return total.reshape(d, d)
+
+
+def _batch_rows_by_length(indptr: Indices) -> Iterator[tuple[int, slice | Indices]]:
+    """Yield a row length above 1, and the entries of a batch of such rows."""
+    lengths = np.diff(indptr)
+    row_counts = np.bincount(lengths)
+    for length in np.flatnonzero(row_counts).tolist():
+        if length < 2:
+            continue
+        starts = indptr[:-1][lengths == length]
+        batch_count = len(starts) * length // _PAIRWISE_BATCH_SIZE + 1
+        for batch in np.array_split(starts, batch_count):
+            stop = batch[-1] + length
+            is_contiguous = stop - batch[0] == len(batch) * length
+            if is_contiguous:
+                yield length, slice(batch[0], stop)
+            else:
+                yield length, batch[:, None] + np.arange(length)

@@ -3,9 +3,11 @@
 Cholesky factorization squares the condition number. So it is used only for a
 well-conditioned subset of the columns, the basis. If any other column remains, its
 residual on the basis is computed from the rows and factored by Householder QR. That
-is one step of block Gram-Schmidt, and keeps one-hot data sparse.
+is one step of block Gram-Schmidt, and keeps one-hot data sparse. Columns that are exact
+integer combinations of the basis, as dummies are, need only a pass that verifies it.
 """
 
+import operator
 from functools import partial
 
 import numpy as np
@@ -35,6 +37,7 @@ _MIN_SINGLE_PASS_RESIDUAL = 1e-8
 # Where a pass is cheap, it is also made to get 12 digits of the residual.
 _MAX_CHEAP_PASS_SIZE = 2**15
 _MIN_SMALL_DATASET_RESIDUAL = 1e-4
+_MAX_INTEGER_DISTANCE = 1e-6  # beyond it, a pass to verify a dependency is wasted
 
 
 class PivotedCholesky:
@@ -47,20 +50,26 @@ class PivotedCholesky:
         self._mean = covariance.mean.copy()
         self._std = np.sqrt(covariance.variance)
         self._scale = np.where(self._std > 0, self._std, 1.0)
-        correlation = move_to_host(covariance.matrix) / self._scale
+        matrix = move_to_host(covariance.matrix)
+        correlation = matrix[:, :d] / self._scale[:d]
         correlation /= self._scale[:d, None]
 
-        # A nonzero `info` only reports that the rank is below d.
-        packed, order, rank, _ = lapack.dpstrf(correlation[:, :d], tol=_MIN_BASIS_PIVOT)
+        # The transpose is in LAPACK's memory order. A nonzero `info` only reports that
+        # the rank is below d.
+        packed, order, rank, _ = lapack.dpstrf(
+            correlation.T, tol=_MIN_BASIS_PIVOT, overwrite_a=True
+        )
         order = order.astype(np.intp) - 1
         self.basis = order[:rank]
         rest = order[rank:]
         self.remaining = rest[self._std[rest] > 0]
-        self._upper = np.triu(packed[:rank, :rank])
-        self._rows = np.empty((rank, len(self._std)))
-        self._rows[:, self.basis] = self._upper
-        self._rows[:, rest] = packed[:rank, rank:]
-        cross = correlation[self.basis, d:]
+        # Column-major storage makes each permutation of columns a copy of whole rows.
+        trapezoid = np.tril(packed[:rank].T).T
+        self._upper = trapezoid[:, :rank]
+        self._rows = np.empty((rank, len(self._std)), order="F")
+        self._rows.T[order] = trapezoid.T
+        cross = matrix[self.basis, d:] / self._scale[d:]
+        cross /= self._scale[self.basis, None]
         explained = solve_upper(self._upper, cross, transpose=True)
         self._rows[:, d:] = explained
         self._residual_square = (self._std[d:] > 0) - dot_columns(explained, explained)
@@ -73,7 +82,10 @@ class PivotedCholesky:
         limit = _MIN_SMALL_DATASET_RESIDUAL if is_small else _MIN_SINGLE_PASS_RESIDUAL
         has_cancelled = (self._residual_square[varies] < limit).any()
         if len(self.remaining):
-            self._factor_remaining_columns(dataset)
+            if self._remove_integer_dependencies(dataset):
+                self._correct_targets(dataset)
+            else:
+                self._factor_remaining_columns(dataset)
         elif self.smallest_pivot < _MIN_SINGLE_PASS_PIVOT or has_cancelled:
             self._correct_targets(dataset)
 
@@ -99,6 +111,32 @@ class PivotedCholesky:
         correction, mean_residual = self._apply_correction(columns, -products)
         square = square / self._scale[columns] ** 2 - mean_residual**2
         self._residual_square = square - dot_columns(correction, correction)
+
+    def _remove_integer_dependencies(self, dataset: LocalDataset) -> bool:
+        """Return whether all remaining columns are integer combinations of the basis.
+
+        If every row confirms that, the exact combinations replace their estimates.
+        """
+        d = self._feature_count
+        estimate, _ = self._regress_on_basis(self.remaining)
+        theta = np.rint(estimate)
+        if np.abs(theta - estimate).max() > _MAX_INTEGER_DISTANCE:
+            return False
+        transform = self._transform.bind_block(d, dataset.X)
+        kernel = partial(_has_zero_residuals, transform=transform, theta=theta)
+        if not dataset.reduce_blocks(
+            kernel,
+            operator.and_,
+            scratch_columns=theta.shape[1],
+            output_size=theta.size,
+        ):
+            return False
+        weights = -theta[self.basis]
+        self._mean[self.remaining] = self._mean[self.basis] @ weights - theta[-1]
+        scale_ratio = self._scale[self.basis, None] / self._scale[self.remaining]
+        self._rows[:, self.remaining] = self._upper @ (weights * scale_ratio)
+        self.remaining = self.remaining[:0]
+        return True
 
     def _factor_remaining_columns(self, dataset: LocalDataset) -> None:
         d = dataset.feature_count
@@ -164,6 +202,12 @@ class PivotedCholesky:
         correction = solve_upper(self._upper, covariance / scale, transpose=True)
         self._rows[:, columns] += correction
         return correction, mean_residual / self._scale[columns]
+
+
+def _has_zero_residuals(block: Block, transform: BlockTransform, theta: Floats) -> bool:
+    X = transform.features.transform_columns(block.drop_zero_weight_rows().X)
+    residuals = multiply_design(X, theta)
+    return not get_namespace(residuals).any(residuals)
 
 
 def _compute_residuals(block: Block, theta: Array) -> Array:

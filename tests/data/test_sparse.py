@@ -31,3 +31,14 @@ def test_gram_is_exact_across_pairwise_batches():
     X = generate_noncanonical_csr(0, 60_000, 200, max_row_length=16)
     dense = X.toarray()
     assert_array_equal(compute_gram(X), dense.T @ dense)
+
+
+@pytest.mark.parametrize("is_binary", [False, True])
+def test_gram_is_exact_for_rows_of_equal_length(is_binary):
+    rng = np.random.default_rng(0)
+    indices = rng.integers(0, 30, (35_000, 4)) + 30 * np.arange(4)
+    values = np.ones(indices.size) if is_binary else rng.integers(1, 9, indices.size)
+    indptr = np.arange(0, indices.size + 1, 4)
+    X = csr_array((values.astype(float), indices.ravel(), indptr))
+    dense = X.toarray()
+    assert_array_equal(compute_gram(X), dense.T @ dense)
