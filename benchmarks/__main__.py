@@ -6,6 +6,7 @@ from importlib import import_module
 SUITES = (
     "speed",
     "models",
+    "sweep",
     "threads",
     "gpu",
     "cluster",

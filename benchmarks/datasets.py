@@ -16,6 +16,10 @@ LAYOUTS = {
 }
 
 
+def convert_to_dense(X):
+    return X.toarray() if sparse.issparse(X) else X
+
+
 def generate_dense(m, d, *, mixed=True, targets=()):
     """Return columns whose scales span 1e4, with means of up to 100 times the scale."""
     rng = np.random.default_rng(m + d)

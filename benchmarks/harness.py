@@ -13,7 +13,18 @@ import numpy as np
 from threadpoolctl import threadpool_info
 
 RESULTS_FILE = Path(__file__).with_name("results.json")
-ROUND_COUNT, ROUND_SECONDS, IDLE_SECONDS, LONG_CALL_SECONDS = 3, 0.2, 0.15, 1
+
+
+class Schedule(NamedTuple):
+    """How long each call is measured."""
+
+    round_count: int = 3
+    round_seconds: float = 0.2
+    idle_seconds: float = 0.15
+    long_call_seconds: float = 1  # a longer call runs only once
+
+
+DEFAULT_SCHEDULE = Schedule()
 
 
 class BenchmarkCase(NamedTuple):
@@ -27,15 +38,15 @@ class BenchmarkCase(NamedTuple):
     external_peers: dict[str, Callable] | None = None  # each returns (time, result)
 
 
-def measure_best_times(calls):
+def measure_best_times(calls, schedule=DEFAULT_SCHEDULE):
     """Return the best time and the result of each call. The calls alternate."""
     times, results = [np.inf] * len(calls), [None] * len(calls)
-    for _ in range(ROUND_COUNT):
+    for _ in range(schedule.round_count):
         for index, call in enumerate(calls):
-            if LONG_CALL_SECONDS < times[index] < np.inf:
+            if schedule.long_call_seconds < times[index] < np.inf:
                 continue
-            time.sleep(IDLE_SECONDS)  # idle thread pools spin for a while
-            deadline = time.perf_counter() + ROUND_SECONDS
+            time.sleep(schedule.idle_seconds)  # idle thread pools spin for a while
+            deadline = time.perf_counter() + schedule.round_seconds
             while time.perf_counter() < deadline:
                 with warnings.catch_warnings(action="ignore"):
                     results[index] = None
@@ -101,8 +112,8 @@ def format_result(name, result):
     )
 
 
-def run_case(case):
-    times, results = measure_best_times([case.own, *case.peers.values()])
+def run_case(case, schedule=DEFAULT_SCHEDULE):
+    times, results = measure_best_times([case.own, *case.peers.values()], schedule)
     peers = dict(zip(case.peers, zip(times[1:], results[1:], strict=True), strict=True))
     peers |= {name: measure() for name, measure in (case.external_peers or {}).items()}
 
@@ -122,14 +133,17 @@ def run_case(case):
     }
 
 
-def run_suite(suite, cases, words, machine=None):
+def run_suite(suite, cases, words, machine=None, schedule=DEFAULT_SCHEDULE):
     """Run the cases whose names contain any of `words`, and update the results file."""
     machine = machine or describe_machine()
     print(machine, RESULT_HEADER, sep="\n\n")
     for name, (build, *arguments) in cases.items():
         if words and not any(word in name for word in words):
             continue
-        result = run_case(build(*arguments))
+        case = build(*arguments)
+        if case is None:  # the job does not apply to this data
+            continue
+        result = run_case(case, schedule)
         print(format_result(name, result), flush=True)
         suites = (
             json.loads(RESULTS_FILE.read_text("utf-8")) if RESULTS_FILE.exists() else {}

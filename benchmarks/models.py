@@ -7,10 +7,16 @@ from types import SimpleNamespace
 import numpy as np
 from scipy import sparse
 from scipy.optimize import lsq_linear
-from sklearn.linear_model import HuberRegressor, Lasso, LassoCV, RidgeCV
+from sklearn.linear_model import HuberRegressor, Lasso, LassoCV, Ridge, RidgeCV
+from sklearn.model_selection import GridSearchCV, LeaveOneOut
 from statsmodels.api import OLS, add_constant
 
-from benchmarks.datasets import build_difference_metric, generate_correlated
+from benchmarks.datasets import (
+    build_difference_metric,
+    convert_to_dense,
+    generate_correlated,
+    generate_one_hot,
+)
 from benchmarks.harness import BenchmarkCase, run_suite
 from sklearn_gdlr import (
     GDHuberRegression,
@@ -18,6 +24,8 @@ from sklearn_gdlr import (
     GDLinearRegressionCV,
     compute_coefficient_table,
 )
+
+RIDGE_GRID = np.geomspace(1e-3, 1e5, 50)
 
 
 def compute_gradient(X, residual):
@@ -61,27 +69,65 @@ def build_wide_lasso(m, d, fraction, density=None):
     return compare_lasso(X, y, fraction, tol=1e-10, max_iter=100_000)
 
 
-def build_tuned(m, d, penalty):
-    X, y = generate_correlated(m, d)
-    grid = np.geomspace(1e-3, 1e5, 50)
+def compare_fits(X, y, own, peer, compute_error):
+    peers = {type(peer).__name__: partial(peer.fit, X, y)}
+    return BenchmarkCase(partial(own.fit, X, y), peers, compute_error)
+
+
+def compute_tuned_error(X, y, model, penalty):
+    """Return the error of the final fit, at the penalty that the search selected."""
+    model = getattr(model, "best_estimator_", model)
+    names = (f"{penalty}_regularization_", "alpha_", "alpha")
+    value = next(getattr(model, name) for name in names if hasattr(model, name))
+    return compute_kkt_error(X, y, model, **{penalty: value})
+
+
+def compare_tuned(X, y, penalty):
     own, peer = {
         "l1": (GDLinearRegressionCV(l1_regularization="auto"), LassoCV()),
-        "l2": (GDLinearRegressionCV(l2_regularization=grid), RidgeCV(grid)),
+        "l2": (GDLinearRegressionCV(l2_regularization=RIDGE_GRID), RidgeCV(RIDGE_GRID)),
     }[penalty]
+    error = partial(compute_tuned_error, X, y, penalty=penalty)
+    return compare_fits(X, y, own, peer, error)
 
-    def compute_error(model):
-        value = getattr(model, f"{penalty}_regularization_", None) or model.alpha_
-        return compute_kkt_error(X, y, model, **{penalty: value})
 
-    return BenchmarkCase(
-        partial(own.fit, X, y),
-        {type(peer).__name__: partial(peer.fit, X, y)},
-        compute_error,
-    )
+def compare_ridge_search(X, y, grid=RIDGE_GRID):
+    own = GDLinearRegressionCV(l2_regularization=grid)
+    peer = GridSearchCV(Ridge(), {"alpha": grid})
+    error = partial(compute_tuned_error, X, y, penalty="l2")
+    return compare_fits(X, y, own, peer, error)
+
+
+def compare_leave_one_out(X, y, grid=RIDGE_GRID):
+    own = GDLinearRegressionCV(l2_regularization=grid, cv=LeaveOneOut())
+    error = partial(compute_tuned_error, X, y, penalty="l2")
+    return compare_fits(X, y, own, RidgeCV(grid), error)
+
+
+def compare_positive_ridge(X, y):
+    own = GDLinearRegression(positive=True, l2_regularization=1)
+    error = partial(compute_kkt_error, X, y, l2=1, lower=0)
+    return compare_fits(X, y, own, Ridge(positive=True), error)
+
+
+def build_correlated(compare, m, d):
+    return compare(*generate_correlated(m, d))
+
+
+def build_tuned(m, d, penalty):
+    return compare_tuned(*generate_correlated(m, d), penalty)
+
+
+def build_one_hot_search(m, levels):
+    return compare_ridge_search(*generate_one_hot(m, levels, skew=0))
 
 
 def build_huber(m, d):
-    X, y = generate_correlated(m, d)
+    return compare_huber(*generate_correlated(m, d))
+
+
+def compare_huber(X, y):
+    y = y.copy()
     y[::20] += 20 * np.random.default_rng(0).exponential(size=len(y[::20]))
 
     def compute_error(model):
@@ -108,30 +154,57 @@ def build_bounds(m, d):
     )
 
 
-def build_table(m, d, is_clustered=False):
-    X, y = generate_correlated(m, d)
-    groups = np.random.default_rng(0).integers(0, m // 50, m)
-    own = (
-        {"X": X, "y": y, "cov_type": "cluster", "groups": groups}
-        if is_clustered
-        else {}
-    )
-    peer = (
-        {"cov_type": "cluster", "cov_kwds": {"groups": groups}} if is_clustered else {}
-    )
+def compare_tables(X, y, groups=None):
+    dense = convert_to_dense(X)
+    own_options = {}
+    peer_options = {}
+    if groups is not None:
+        own_options = {"X": X, "y": y, "cov_type": "cluster", "groups": groups}
+        peer_options = {"cov_type": "cluster", "cov_kwds": {"groups": groups}}
+
+    def fit_own():
+        model = GDLinearRegression(store_statistics=groups is None).fit(X, y)
+        return compute_coefficient_table(model, **own_options).std_error
 
     def fit_peer():
-        result = OLS(y, add_constant(X)).fit(**peer)
+        result = OLS(y, add_constant(dense)).fit(**peer_options)
         _ = result.pvalues, result.conf_int(), result.rsquared_adj, result.f_pvalue
         return result.bse
 
-    return BenchmarkCase(
-        lambda: (
-            compute_coefficient_table(GDLinearRegression().fit(X, y), **own).std_error
-        ),
-        {"statsmodels": fit_peer},
-        build_difference_metric(fit_peer()),
-    )
+    error = build_difference_metric(fit_peer())
+    return BenchmarkCase(fit_own, {"statsmodels": fit_peer}, error)
+
+
+def build_table(m, d, is_clustered=False):
+    groups = np.random.default_rng(0).integers(0, m // 50, m) if is_clustered else None
+    return compare_tables(*generate_correlated(m, d), groups)
+
+
+def build_fixed_effects_table(m, category_count):
+    """Two slopes and a dummy for each category. statsmodels would need a dense X."""
+    rng = np.random.default_rng(0)
+    dummies, y = generate_one_hot(m, (category_count,), skew=0)
+    slopes = rng.normal(size=(m, 2))
+    X = sparse.hstack([slopes, dummies], format="csr")
+    groups = rng.integers(0, m // 100, m)
+
+    def fit_own():
+        model = GDLinearRegression().fit(X, y)
+        table = compute_coefficient_table(
+            model, X, y, cov_type="cluster", groups=groups
+        )
+        return table.std_error[1:3]
+
+    def fit_peer():
+        """Subtract the mean of each category (Frisch-Waugh-Lovell)."""
+        columns = np.column_stack([y, slopes])
+        columns -= dummies @ (dummies.T @ columns / dummies.sum(axis=0)[:, None])
+        peer = OLS(columns[:, 0], columns[:, 1:])
+        result = peer.fit(cov_type="cluster", cov_kwds={"groups": groups})
+        return result.bse * np.sqrt((m - 2) / (m - 2 - category_count))
+
+    peers = {"statsmodels, demeaned, 2 terms only": fit_peer}
+    return BenchmarkCase(fit_own, peers, build_difference_metric(fit_peer()))
 
 
 SHAPES = {
@@ -160,6 +233,16 @@ CASES = {
     "coefficient table 500k × 50": (build_table, 500_000, 50),
     "coefficient table 500k × 50, clustered": (build_table, 500_000, 50, True),
     "coefficient table 200 × 5": (build_table, 200, 5),
+    "coefficient table 300 × 10": (build_table, 300, 10),
+    "coefficient table sparse 60k × 3k, clustered": (
+        build_fixed_effects_table,
+        60_000,
+        3000,
+    ),
+    "leave-one-out 100 × 1k": (build_correlated, compare_leave_one_out, 100, 1000),
+    "tuned lasso 100 × 1k": (build_tuned, 100, 1000, "l1"),
+    "tuned ridge one-hot 20k × 1k": (build_one_hot_search, 20_000, (1000,)),
+    "positive ridge 100 × 10k": (build_correlated, compare_positive_ridge, 100, 10_000),
 }
 
 

@@ -66,8 +66,9 @@ def compare_with_linear_regression(X, y, weight=None, error=None):
     )
 
 
-def build_plain(m, d, **options):
-    return compare_with_linear_regression(*generate_dense(m, d, **options))
+def build_plain(m, d, layout="C", **options):
+    X, y = generate_dense(m, d, **options)
+    return compare_with_linear_regression(LAYOUTS[layout](X), y)
 
 
 def build_weighted(m, d):
@@ -103,22 +104,44 @@ def build_sparse(build, *shape):
     )
 
 
-def build_batch(m, d):
-    X, y = generate_dense(m, d, mixed=False)
+def compare_descent(X, y, step_count=1000, rate=0.01, momentum=0.0):
+    m, d = X.shape
+    transposed = X.T
 
-    def run_loop():
-        w, b = np.zeros(d), 0.0
-        for _ in range(1000):
+    def run_plain_loop():
+        w = np.zeros(d)
+        b = 0.0
+        for _ in range(step_count):
             error = X @ w + b - y
-            w, b = w - 0.01 * (X.T @ error) / m, b - 0.01 * error.mean()
+            w = w - rate * (transposed @ error) / m
+            b = b - rate * error.mean()
         return w
 
-    model = GDLinearRegression(0.01, tol=None)
+    def run_momentum_loop():
+        w = np.zeros(d)
+        b = 0.0
+        w_step = np.zeros(d)
+        b_step = 0.0
+        for _ in range(step_count):
+            error = X @ w + b - y
+            w_step = momentum * w_step - rate * (transposed @ error) / m
+            b_step = momentum * b_step - rate * error.mean()
+            w = w + w_step
+            b = b + b_step
+        return w
+
+    run_loop = run_momentum_loop if momentum else run_plain_loop
+    options = {"solver": "momentum", "momentum": momentum} if momentum else {}
+    model = GDLinearRegression(rate, max_iter=step_count, tol=None, **options)
     return BenchmarkCase(
         lambda: model.fit(X, y).coef_,
         {"NumPy loop": run_loop},
         build_difference_metric(run_loop()),
     )
+
+
+def build_batch(m, d, momentum=0.0):
+    return compare_descent(*generate_dense(m, d, mixed=False), momentum=momentum)
 
 
 def build_minibatch(m, d, batch_size):
@@ -134,19 +157,20 @@ def build_minibatch(m, d, batch_size):
     )
 
 
-def build_stream(m, d, size):
-    X, y = generate_dense(m, d, mixed=False)
-
+def compare_streams(X, y, size, error=None):
     def fit_chunks(build):
         model = build()
-        for start in range(0, m, size):
+        for start in range(0, len(y), size):
             model.partial_fit(X[start : start + size], y[start : start + size])
         return model
 
     peers = {"SGDRegressor": partial(fit_chunks, SGDRegressor)}
-    return BenchmarkCase(
-        partial(fit_chunks, GDLinearRegression), peers, build_distance_metric(X, y)
-    )
+    own = partial(fit_chunks, GDLinearRegression)
+    return BenchmarkCase(own, peers, error or build_distance_metric(X, y))
+
+
+def build_stream(m, d, size):
+    return compare_streams(*generate_dense(m, d, mixed=False), size)
 
 
 def build_predict(m, d, layout="C"):
@@ -186,15 +210,14 @@ def build_expansion(degree, build, *shape):
     return compare_transformers(PolynomialFeatures(degree), peer, build(*shape)[0])
 
 
-def build_grid_search(m, d):
+def build_grid_search(m, d, degree=2):
     X, y = generate_dense(m, d, mixed=False)
     rates = [0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1]
-    own = make_pipeline(PolynomialFeatures(), FeatureScaler(), GDLinearRegression())
-    peer = make_pipeline(
-        preprocessing.PolynomialFeatures(),
-        preprocessing.StandardScaler(),
-        SGDRegressor(random_state=0),
-    )
+    own = make_pipeline(FeatureScaler(), GDLinearRegression())
+    peer = make_pipeline(preprocessing.StandardScaler(), SGDRegressor(random_state=0))
+    if degree > 1:
+        own.steps.insert(0, ("expand", PolynomialFeatures(degree)))
+        peer.steps.insert(0, ("expand", preprocessing.PolynomialFeatures(degree)))
     best = own.fit(X, y).score(X, y)
     peer = GridSearchCV(peer, {"sgdregressor__eta0": rates})
     return BenchmarkCase(
@@ -218,8 +241,8 @@ CASES = {
     **{f"fit 1M × 50, {name}": (build_tall, M, 50, name) for name in list(LAYOUTS)[1:]},
     "fit 2M × 10, pandas": (build_tall, 2 * M, 10, "pandas"),
     **{
-        f"fit {name}{', degree 3' * (degree > 1)}": (build_real, name, degree)
-        for degree in (1, 3)
+        f"fit {name}{f', degree {degree}' * (degree > 1)}": (build_real, name, degree)
+        for degree in (1, 2, 3)
         for name in TABLES
         if "SKLEARN_GDLR_DATA" in os.environ
     },
@@ -228,6 +251,12 @@ CASES = {
     "fit powers 100k × 55": (build_powers, 100 * K, 55),
     "fit 20k × 8": (build_plain, 20 * K, 8),
     "fit 100 × 5": (build_plain, 100, 5),
+    "fit 20 × 2": (build_plain, 20, 2),
+    "fit 300 × 10": (build_plain, 300, 10),
+    "fit 2k × 20": (build_plain, 2 * K, 20),
+    "fit 20 × 2, pandas": (build_plain, 20, 2, "pandas"),
+    "fit 300 × 10, pandas": (build_plain, 300, 10, "pandas"),
+    "fit 2k × 20, pandas": (build_plain, 2 * K, 20, "pandas"),
     "fit wide 2k × 20k": (build_plain, 2 * K, 20 * K),
     "fit weighted 1M × 50": (build_weighted, M, 50),
     "fit 10 targets 500k × 50": (partial(build_plain, targets=(10,)), 500 * K, 50),
@@ -254,6 +283,13 @@ CASES = {
         (10, 50, 100),
         0,
     ),
+    "fit one-hot 150k × 900": (
+        build_sparse,
+        datasets.generate_one_hot,
+        150 * K,
+        (150,) * 6,
+        0,
+    ),
     "fit one-hot 200k × 1k": (
         build_sparse,
         datasets.generate_one_hot,
@@ -277,6 +313,8 @@ CASES = {
     ),
     "1,000 steps 100k × 20": (build_batch, 100 * K, 20),
     "1,000 steps 50 × 2": (build_batch, 50, 2),
+    "1,000 momentum steps 100k × 20": (build_batch, 100 * K, 20, 0.9),
+    "1,000 momentum steps 50 × 2": (build_batch, 50, 2, 0.9),
     "5 epochs 200k × 20, 256 rows a step": (build_minibatch, 200 * K, 20, 256),
     "5 epochs 200k × 20, 1 row a step": (build_minibatch, 200 * K, 20, 1),
     "partial_fit 1M × 50 in 10 chunks": (build_stream, M, 50, 100 * K),
@@ -299,6 +337,8 @@ CASES = {
         5 * K,
         20,
     ),
+    "grid search 300 × 10": (build_grid_search, 300, 10, 1),
+    "grid search 500 × 4, degree 2": (build_grid_search, 500, 4),
     "grid search 100k × 8, degree 2": (build_grid_search, 100 * K, 8),
 }
 
