@@ -26,7 +26,7 @@ def is_wrapped(data: Any) -> TypeIs[nw.DataFrame[Any] | nw.Series[Any]]:
 
 def wrap_frame(data: Any, name: str) -> Any:
     """Return a frame or series as a narwhals DataFrame or Series, and else `data`."""
-    if data is None or type(data) in (np.ndarray, list) or is_wrapped(data):
+    if data is None or type(data) in (np.ndarray, list) or is_wrapped(data) or issparse(data):
         return data
     if is_pandas_index(data):
         data = data.to_series(index=range(len(data)))

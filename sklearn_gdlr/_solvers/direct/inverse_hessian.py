@@ -38,7 +38,7 @@ class InverseHessian:
         features, targets, self._pivots, _ = decision.factor
         self._projector = projector
         self._feature_count = features.shape[1]
-        self._upper = features.take(self._pivots, axis=1)
+        self._upper = features[:, self._pivots]
         if l2_root.any() and len(self._pivots):
             rows = l2_root[:, None] * self._expand_pivots(np.eye(len(self._pivots)))
             self._upper, targets = append_rows(self._upper, targets, rows)

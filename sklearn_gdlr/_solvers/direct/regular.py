@@ -34,7 +34,7 @@ def solve_if_regular(
     is_full_rank = 0 < rank == np.count_nonzero(std[:d])
     if not (problem.fit_intercept and is_full_rank) or weights.is_stiff:
         return None
-    upper = features.take(pivots, axis=1)
+    upper = features[:, pivots]
     sizes = np.concatenate([x_std, y_std])
     if not (is_within(sizes, SMALL_SIZE, _MAX_MAGNITUDE) and upper.diagonal().all()):
         return None
