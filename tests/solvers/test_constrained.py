@@ -243,3 +243,22 @@ def test_bound_pairs_for_two_features_are_rejected():
         GDLinearRegression(coef_bounds=[(0, None), (0, None)]).fit(
             *generate_linear_data(d=2)
         )
+
+
+@pytest.mark.parametrize("l2", [1e-3, 1, 1e3])
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+def test_wide_positive_ridge_equals_nnls(l2, layout):
+    X, y = generate_linear_data(15, 300, targets=2)
+    weight = 1.0 + np.arange(15) % 3
+    scale = np.linspace(0.5, 2, 300)
+    model = GDLinearRegression(positive=True, l2_regularization=l2, penalty_scale=scale)
+    model.fit(layout(X), y, weight)
+
+    root = np.sqrt(weight)[:, None]
+    centered_X = root * (X - np.average(X, axis=0, weights=weight))
+    centered_y = root * (y - np.average(y, axis=0, weights=weight))
+    design = np.vstack([centered_X, np.sqrt(l2) * np.diag(scale)])
+    targets = np.vstack([centered_y, np.zeros((300, 2))])
+    expected = [nnls(design, target)[0] for target in targets.T]
+    assert model.n_iter_ == 1
+    assert_allclose(model.coef_, expected, atol=1e-10)

@@ -21,6 +21,7 @@ from sklearn_gdlr._linalg.vectors import (
     round_to_power_of_two,
 )
 from sklearn_gdlr._objectives.penalty import Penalty
+from sklearn_gdlr._solvers.nonsmooth.dual_newton import minimize_dual
 
 TIE_FACTOR = 64
 """Values within this multiple of their rounding error count as equal."""
@@ -28,6 +29,7 @@ TIE_FACTOR = 64
 _GRADIENT_ROUND_OFF = 8 * EPSILON  # relative to the terms of the residual
 _MAX_INVERSE_NORM = 1 / (64 * EPSILON)  # beyond it, a column depends on earlier ones
 _MIN_ENTERING_COUNT = 16
+_MIN_DUAL_FREE_COUNT = 64  # with fewer, a primal step is cheap
 _MAX_ROUNDS_PER_COLUMN = 20
 
 
@@ -55,7 +57,15 @@ class ActiveSetSubproblem:
         sign = np.sign(w)
         previous_cost = np.inf
         is_stalled = False
+        can_use_dual = bool(self.penalty.l2_root.all())
         for _ in range(_MAX_ROUNDS_PER_COLUMN * len(w)):
+            # With more free columns than rows, the dual has the smaller system.
+            if can_use_dual and len(free) > max(len(self.X), _MIN_DUAL_FREE_COUNT):
+                can_use_dual = False
+                tol = self.compute_round_off(w)
+                minimum = minimize_dual(self.X, self.y, self.penalty, w, tol)
+                if minimum is not None:
+                    return minimum
             free = self._minimize_free(w, free, sign)
             residual = self.penalty.compute_kkt_residual(w, self.compute_gradient(w))
             violation = np.abs(residual)

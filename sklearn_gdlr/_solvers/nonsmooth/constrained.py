@@ -1,7 +1,6 @@
 """The strategy for an L1 penalty or bounds: an active set method on the factor."""
 
 from collections.abc import Iterator
-from functools import partial
 
 import numpy as np
 
@@ -16,10 +15,15 @@ from sklearn_gdlr._solvers.direct.inverse_hessian import invert_hessian
 from sklearn_gdlr._solvers.direct.reduction import reduce_problem
 from sklearn_gdlr._solvers.iteration import Solver, run_solver
 from sklearn_gdlr._solvers.nonsmooth.active_set import TIE_FACTOR, ActiveSetSubproblem
+from sklearn_gdlr._solvers.nonsmooth.primal_dual import minimize_by_primal_dual
 from sklearn_gdlr._solvers.result import FitResult
 
 KKT_ROUND_OFF_FACTOR = 1000
 """A KKT residual within this multiple of the gradient's rounding error is zero."""
+
+# The primal-dual method suits few features whose Gram matrix is accurate.
+_MAX_GRAM_FEATURES = 64
+_MAX_GRAM_INFLATION = 1e4  # summed over the features
 
 
 class ActiveSetSolver(Solver):
@@ -33,19 +37,31 @@ class ActiveSetSolver(Solver):
         self.rank = decision.rank
         self.ambiguity = decision.ambiguity
         self._subproblems = build_active_sets(decision, self._objective.penalty)
+        is_small = decision.rank == problem.feature_count <= _MAX_GRAM_FEATURES
+        inflation = np.vdot(decision.inverse, decision.inverse)
+        self._can_use_gram = is_small and inflation < _MAX_GRAM_INFLATION
 
     def generate_iterates(self) -> Iterator[Floats]:
         coefficients = self.parameterization.convert_from_model(self._start)[:-1]
-        solve = partial(solve_active_set, rounding=self._rounding)
         while True:
-            solutions = map(solve, self._subproblems, coefficients.T, strict=True)
+            solutions = map(
+                self._solve_target, self._subproblems, coefficients.T, strict=True
+            )
             coefficients = np.column_stack(list(solutions))
+            self._can_use_gram = False  # it does not improve on its own result
             yield self.parameterization.append_intercept(coefficients)
 
     def evaluate_iterates(self, thetas: Floats) -> tuple[Floats, Floats]:
         coefficients = thetas[0, :-1].T
         distances = map(_compute_kkt_norm, self._subproblems, coefficients, strict=True)
         return self._objective.compute_cost(thetas), np.array([list(distances)])
+
+    def _solve_target(self, subproblem: ActiveSetSubproblem, start: Floats) -> Floats:
+        if self._can_use_gram:
+            w = minimize_by_primal_dual(subproblem)
+            if w is not None:
+                return w / subproblem.scale
+        return solve_active_set(subproblem, start, self._rounding)
 
 
 def solve_by_active_set(problem: Problem, config: SolverConfig) -> FitResult:
