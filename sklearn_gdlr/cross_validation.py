@@ -1,7 +1,6 @@
 """Linear regression with its penalties chosen by cross-validation."""
 
-from collections.abc import Iterator
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -23,25 +22,14 @@ from sklearn_gdlr._estimator.sklearn_compat import Interval, StrOptions
 from sklearn_gdlr._estimator.state import ModelLayout, store_coef_path, store_model
 from sklearn_gdlr._estimator.validation import validate_input
 from sklearn_gdlr._linalg.array_api import Floats, move_to_device
-from sklearn_gdlr._model_selection.folds import (
-    compute_kfold_statistics,
-    compute_split_statistics,
-)
-from sklearn_gdlr._model_selection.grids import compute_grids, validate_grid
+from sklearn_gdlr._model_selection.grids import validate_grid
 from sklearn_gdlr._model_selection.scoring import (
     MIN_PICKLED_FOLD_SIZE,
-    FoldScores,
-    Grids,
-    score_leave_one_out,
-    score_rows,
-    score_split,
 )
+from sklearn_gdlr._model_selection.search import Search, start_search
 from sklearn_gdlr._model_selection.splits import Splits
 from sklearn_gdlr._objectives.problem import Problem
 from sklearn_gdlr._solvers.config import SolverConfig
-from sklearn_gdlr._solvers.path import solve_path
-from sklearn_gdlr._solvers.plan import can_factor
-from sklearn_gdlr._solvers.solve import solve_problem
 from sklearn_gdlr._statistics.sufficient import MAX_FACTOR_FEATURES
 
 _GRID_CONSTRAINTS = [
@@ -187,17 +175,18 @@ n_features)
             dataset.limit_blas_threads(),
             reporter.report_fit(fold_count, layout),
         ):
-            problem, grids, batches = self._score_splits(problem, splits)
-            errors = [np.empty((0, *map(len, grids)))]
+            search = start_search(problem, splits, *self._validate_grids())
+            messages.warn_on_ambiguous_rank(self, search.ambiguity)
+            errors = [np.empty((0, *map(len, search.grids)))]
             has_small_fold = False
-            for batch in batches:
+            for batch in search.batches:
                 errors.append(batch.errors)
                 has_small_fold |= batch.has_small_fold
                 penalty_count = batch.errors[0].size
                 reporter.advance_bar(f"Cross-validating {penalty_count} penalties")
             has_small_fold |= splits.min_test_row_count < MIN_PICKLED_FOLD_SIZE
             self._has_small_fold = has_small_fold
-            self._store_best(problem, grids, np.concatenate(errors), layout)
+            self._store_best(search, np.concatenate(errors), layout)
         return self
 
     def get_metadata_routing(self) -> MetadataRouter:
@@ -224,46 +213,6 @@ n_features)
         explicit = {} if groups is None else {"groups": groups}
         return explicit | dict(routed["splitter"]["split"])
 
-    def _score_splits(
-        self, problem: Problem, splits: Splits
-    ) -> tuple[Problem, Grids, Iterator[FoldScores]]:
-        """Return the problem with statistics, the grids, and batches of fold errors."""
-        dataset = problem.get_rows()
-        regularization = problem.regularization
-        l1_grid, l2_grid = self._validate_grids()
-
-        def complete_grids(problem: Problem) -> Grids:
-            if l1_grid is not None and l2_grid is not None:
-                return l1_grid, l2_grid
-            l1_auto, l2_auto, ambiguity = compute_grids(problem)
-            messages.warn_on_ambiguous_rank(self, ambiguity)
-            return (
-                l1_auto if l1_grid is None else l1_grid,
-                l2_auto if l2_grid is None else l2_grid,
-            )
-
-        local = dataset.get_local()
-        if local and not can_factor(dataset):
-            grids = complete_grids(problem)
-            return problem, grids, score_rows(problem, local, grids, splits)
-        has_l1 = l1_grid is None or l1_grid.tolist() != [0]
-        is_ridge = regularization.is_smooth and not has_l1
-        has_fixed_scale = not isinstance(regularization.scale, str)
-        if splits.is_leave_one_out and is_ridge and has_fixed_scale:
-            problem = problem.add_statistics()
-            grids = complete_grids(problem)
-            errors = score_leave_one_out(problem, grids[1])
-            return problem, grids, iter([FoldScores(errors, has_small_fold=True)])
-        is_kfold = isinstance(self.cv, Integral)
-        if is_kfold and int(self.cv) <= dataset.count_rows():
-            statistics, pairs = compute_kfold_statistics(dataset, int(self.cv))
-        else:
-            statistics, pairs = compute_split_statistics(dataset, splits)
-        problem = problem._replace(statistics=statistics)
-        grids = complete_grids(problem)
-        batches = (score_split(problem, grids, *pair) for pair in pairs)
-        return problem, grids, batches
-
     def _validate_grids(self) -> tuple[Floats | None, Floats | None]:
         l1_grid = validate_grid(self.l1_regularization, "l1_regularization")
         l2 = self.l2_regularization
@@ -271,9 +220,7 @@ n_features)
             l2 = 0.0 if l1_grid is None or l1_grid.any() else "auto"
         return l1_grid, validate_grid(l2, "l2_regularization")
 
-    def _store_best(
-        self, problem: Problem, grids: Grids, errors: Floats, layout: ModelLayout
-    ) -> None:
+    def _store_best(self, search: Search, errors: Floats, layout: ModelLayout) -> None:
         """Choose by `errors`, of shape (n_folds, n_l1, n_l2), and fit on all rows."""
         scored = errors[~np.isnan(errors).all(axis=(1, 2))]
         if not len(scored):
@@ -283,15 +230,9 @@ n_features)
             )
         mean = np.hypot.reduce(scored, axis=0)
         i, j = np.argwhere(mean <= np.nanmin(mean) * (1 + _TIE_TOLERANCE))[0]
-        (l1_grid, l2_grid) = grids
+        l1_grid, l2_grid = search.grids
         reference = layout.device_reference
-        if len(l1_grid) > 1:
-            path = solve_path(problem, l1_grid, l2_grid[[j]])[:, 0]
-        else:
-            path = solve_path(problem, l1_grid, l2_grid)[0]
-        config = SolverConfig(path[i if len(l1_grid) > 1 else j])
-        problem = problem.replace_penalties(l1_grid[i], l2_grid[j])
-        result = solve_problem(problem, config)
+        path, result = search.refit_best(int(i), int(j))
         store_model(self, result, layout)
         self.l1_regularization_ = float(l1_grid[i])
         self.l2_regularization_ = float(l2_grid[j])
@@ -299,7 +240,7 @@ n_features)
         self.l2_regularization_grid_ = move_to_device(l2_grid, reference)
         self.mse_path_ = move_to_device(np.moveaxis(errors, 0, -1) ** 2, reference)
         store_coef_path(self, move_to_device(path[:, :-1], reference))
-        messages.warn_on_result(self, result, config)
+        messages.warn_on_result(self, result, SolverConfig(result.model))
 
 
 def _check_dask_feature_count(feature_count: int) -> None:

@@ -205,7 +205,8 @@ def test_each_row_is_read_once(monkeypatch, splitter):
         "compute_local_statistics",
         lambda rows: counts.append(rows.row_count) or compute(rows),
     )
-    GDLinearRegressionCV(cv=SPLITTERS[splitter]).fit(*generate_linear_data(900))
+    model = GDLinearRegressionCV(l1_regularization=[0.1], cv=SPLITTERS[splitter])
+    model.fit(*generate_linear_data(900))
     assert sum(counts) == 900
 
 

@@ -1,11 +1,12 @@
 """Grids of penalties: the user's values, or a range that is computed from the data."""
 
-from math import ceil, log10
+from math import ceil, log10, sqrt
 from typing import Any
 
 import numpy as np
 
 from sklearn_gdlr._linalg.array_api import Floats
+from sklearn_gdlr._linalg.factorization import RFactor
 from sklearn_gdlr._linalg.rank import RankAmbiguity
 from sklearn_gdlr._linalg.vectors import EPSILON, compute_column_norms
 from sklearn_gdlr._model_selection.null_model import (
@@ -18,6 +19,7 @@ from sklearn_gdlr._objectives.parameterization import Parameterization
 from sklearn_gdlr._objectives.problem import Problem
 from sklearn_gdlr._solvers.direct.inverse_hessian import invert_hessian
 from sklearn_gdlr._solvers.direct.reduction import reduce_problem
+from sklearn_gdlr._solvers.direct.spectrum import GramSpectrum
 from sklearn_gdlr._statistics.moments import compute_moments
 
 _MIN_L1_COUNT = 100
@@ -43,15 +45,20 @@ def validate_grid(values: Any, name: str) -> Floats | None:
     return grid
 
 
-def compute_grids(problem: Problem) -> tuple[Floats, Floats, RankAmbiguity]:
+def compute_grids(
+    problem: Problem, spectrum: GramSpectrum | None = None
+) -> tuple[Floats, Floats, RankAmbiguity]:
     """Return descending L1 and L2 grids, from no coefficient to no shrinkage.
 
     They do not reach a direction that the rank rule drops, so also return its doubts.
     """
     problem = problem.replace_penalties(0.0, 0.0)
     statistics = problem.statistics
-    columns = statistics or compute_moments(problem.get_rows())
-    parameterization = Parameterization(problem, columns)
+    if spectrum:
+        parameterization = spectrum.parameterization
+    else:
+        columns = statistics or compute_moments(problem.get_rows())
+        parameterization = Parameterization(problem, columns)
     weight = parameterization.total_weight
     y_unit = parameterization.y_unit
     # Sizes are in the units of the penalized coefficients, penalty_scale·w.
@@ -90,20 +97,58 @@ def compute_grids(problem: Problem) -> tuple[Floats, Floats, RankAmbiguity]:
             max_l1 = compute_max_l1(problem, null_model, user_scale) or max_l1
         root = invert_hessian(factor, rounding, decision).compute_root()
         smallest = 1 / compute_column_norms((scale[:, None] * root).reshape(-1, 1))[0]
-        # An interpolation leaves no residual, whatever the noise.
-        if decision.rank < rounding.row_count:
-            noise = float((decision.factor.residual_norm * y_unit).max())
-            noise_ratio = max(noise / y_norm, _MIN_NOISE)
+        is_interpolating = decision.rank >= rounding.row_count
+        if is_interpolating:
+            noise = y_norms * y_unit * _compute_factor_greedy_ratio(factor)
         else:
-            ratios = compute_greedy_residual_ratio(factor)
-            noise = float((ratios * y_norms * y_unit).max())
-            noise_ratio = np.clip(_MAX_DOMINANCE * noise / y_norm, _MIN_NOISE, 1.0)
-        noise_ratio /= max(weight / _MIN_ASSUMED_ROW_COUNT, 1) ** 0.5
+            noise = decision.factor.residual_norm * y_unit
+        noise_ratio = _compute_noise_ratio(noise / y_norm, weight, is_interpolating)
+    elif spectrum:
+        smallest = (1 / spectrum.values).sum() ** -0.5
+        if spectrum.is_interpolating:
+            noise = y_norms * y_unit * _compute_spectrum_greedy_ratio(spectrum)
+        else:
+            noise = spectrum.compute_residual_norm()
+        is_interpolating = spectrum.is_interpolating
+        noise_ratio = _compute_noise_ratio(noise / y_norm, weight, is_interpolating)
     low = smallest * noise_ratio / _GRID_PADDING
     min_l1 = min(low * y_norm, max_l1 / _GRID_PADDING)
     l1_grid = _build_log_grid(max_l1, min_l1, _MIN_L1_COUNT)
     l2_grid = _build_log_grid(norms @ norms * _GRID_PADDING, low**2, _MIN_L2_COUNT)
     return l1_grid, weight * l2_grid, ambiguity
+
+
+def _compute_noise_ratio(noise: Floats, weight: float, is_interpolating: bool) -> float:
+    """Return the factor by which low noise, relative to y, extends a grid downwards.
+
+    An interpolation leaves no residual, so its `noise` is that of a greedy fit.
+    """
+    ratio = float(noise.max())
+    if is_interpolating:
+        ratio = min(_MAX_DOMINANCE * ratio, 1.0)
+    return max(ratio, _MIN_NOISE) / sqrt(max(weight / _MIN_ASSUMED_ROW_COUNT, 1))
+
+
+def _compute_factor_greedy_ratio(factor: RFactor) -> Floats:
+    features = factor.features
+    return compute_greedy_residual_ratio(
+        factor.targets,
+        compute_column_norms(features),
+        multiply_transpose=lambda residual: features.T @ residual,
+        get_column=lambda index: features[:, index],
+        rank=len(features),
+    )
+
+
+def _compute_spectrum_greedy_ratio(spectrum: GramSpectrum) -> Floats:
+    design = spectrum.design
+    return compute_greedy_residual_ratio(
+        design.targets,
+        spectrum.parameterization.x_norm / design.scale,
+        multiply_transpose=design.multiply_transpose,
+        get_column=design.get_column,
+        rank=len(spectrum.values),
+    )
 
 
 def _build_log_grid(high: Any, low: Any, min_count: int) -> Floats:

@@ -1,11 +1,12 @@
 """The models at the strong end of a path, whose residuals set the range of a grid."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from sklearn_gdlr._data.block import Block
 from sklearn_gdlr._data.prediction import predict_block
 from sklearn_gdlr._linalg.array_api import Floats, move_to_host
-from sklearn_gdlr._linalg.factorization import RFactor
 from sklearn_gdlr._linalg.vectors import compute_column_norms, divide_or_zero
 from sklearn_gdlr._objectives.problem import Problem
 from sklearn_gdlr._solvers.solve import find_optimum
@@ -58,21 +59,32 @@ def compute_max_l1(problem: Problem, model: Floats, penalty_scale: Floats) -> fl
     return float(divide_or_zero(np.abs(gradient.T) * can_move, penalty_scale).max())
 
 
-def compute_greedy_residual_ratio(factor: RFactor) -> Floats:
+def compute_greedy_residual_ratio(
+    targets: Floats,
+    column_norms: Floats,
+    multiply_transpose: Callable[[Floats], Floats],
+    get_column: Callable[[int], Floats],
+    rank: int,
+) -> Floats:
     """Return the fraction of each target's norm that a few columns cannot fit.
 
     It is small if they dominate. They are chosen by orthogonal matching pursuit.
     """
-    columns = divide_or_zero(factor.features, compute_column_norms(factor.features))
-    targets = divide_or_zero(factor.targets, compute_column_norms(factor.targets))
-    step_count = min(len(columns) // _ROWS_PER_GREEDY_STEP, _MAX_GREEDY_STEPS)
+    inverse_norms = divide_or_zero(1.0, column_norms)
+    step_count = min(rank // _ROWS_PER_GREEDY_STEP, _MAX_GREEDY_STEPS)
     ratios = []
-    for target in targets.T:
-        residual = target
-        selected = []
-        for _ in range(step_count):
-            selected.append(np.abs(residual @ columns).argmax())
-            basis = np.linalg.qr(columns[:, selected]).Q
-            residual = target - basis @ (target @ basis)
+    for residual in divide_or_zero(targets, compute_column_norms(targets)).T:
+        basis = np.zeros((step_count, len(residual)))
+        for step in range(step_count):
+            correlations = multiply_transpose(residual[:, None])[:, 0] * inverse_norms
+            index = int(np.abs(correlations).argmax())
+            column = get_column(index) * inverse_norms[index]
+            for _ in range(2):  # Gram-Schmidt needs a second pass to be orthogonal
+                column = column - (basis @ column) @ basis
+            norm = np.linalg.norm(column)
+            if not norm:
+                break
+            basis[step] = column / norm
+            residual = residual - (basis[step] @ residual) * basis[step]
         ratios.append(np.linalg.norm(residual))
     return np.array(ratios)

@@ -7,8 +7,8 @@ import numpy as np
 
 from sklearn_gdlr._data.block import Block, multiply_design
 from sklearn_gdlr._data.dataset import LocalDataset
-from sklearn_gdlr._data.prediction import predict_rows
-from sklearn_gdlr._linalg.array_api import Floats, move_to_host
+from sklearn_gdlr._data.prediction import predict_block
+from sklearn_gdlr._linalg.array_api import Floats, move_to_device, move_to_host
 from sklearn_gdlr._linalg.vectors import compute_column_norms
 from sklearn_gdlr._model_selection.folds import (
     Split,
@@ -16,7 +16,13 @@ from sklearn_gdlr._model_selection.folds import (
     compute_group_statistics,
 )
 from sklearn_gdlr._objectives.problem import Problem
-from sklearn_gdlr._solvers.path import RidgeSegment, generate_ridge_segments, solve_path
+from sklearn_gdlr._solvers.direct.spectrum import GramSpectrum
+from sklearn_gdlr._solvers.path import (
+    RidgeSegment,
+    generate_ridge_segments,
+    solve_path,
+    solve_path_from_rows,
+)
 
 type Grids = tuple[Floats, Floats]
 
@@ -44,6 +50,12 @@ def score_split(
     return FoldScores(errors[None], has_small_fold)
 
 
+def has_few_rows(weight_fractions: Floats) -> bool:
+    """Return whether a test fold with these row weights, which sum to 1, is small."""
+    row_count = int(np.count_nonzero(weight_fractions))
+    return _is_fold_small(row_count, 1 / np.sum(weight_fractions**2))
+
+
 def _is_fold_small(row_count: float, effective_row_count: float) -> bool:
     """Return whether few rows have positive weight, or one has nearly all of it."""
     is_dominated = effective_row_count < _MAX_ROW_WEIGHT_FRACTION**-2
@@ -59,29 +71,45 @@ def score_statistics(
         return np.full(shape, np.nan)
     models = solve_path(problem._replace(rows=None, statistics=train), *grids)
     errors = test.compute_rms_error(models.reshape(-1, *models.shape[2:]))
-    return _pool_targets(errors).reshape(shape)
+    return pool_targets(errors).reshape(shape)
 
 
 def score_rows(
     problem: Problem, dataset: LocalDataset, grids: Grids, splits: Iterable[Split]
 ) -> Iterator[FoldScores]:
-    """Yield the errors of each split, for data that is too wide for statistics."""
+    """Yield the errors of each split, from its rows and not from merged statistics."""
     for split in splits:
         train, test = (dataset.select_rows(np.sort(rows)) for rows in split)
         errors = np.full(tuple(map(len, grids)), np.nan)
         has_small_fold = False
         if train.total_weight and test.total_weight:
-            models = solve_path(problem._replace(rows=train), *grids)
+            models = solve_path_from_rows(problem._replace(rows=train), *grids)
             block = test.get_block()
-            root = np.sqrt(move_to_host(block.normalize_weight(test.total_weight)))
-            fractions = np.broadcast_to(root**2, (test.row_count, 1))
-            row_count = int(np.count_nonzero(fractions))
-            has_small_fold = _is_fold_small(row_count, 1 / np.sum(fractions**2))
-            for index in np.ndindex(errors.shape):
-                predictions = move_to_host(predict_rows(test, models[index]))
-                residuals = root * (predictions - move_to_host(block.y))
-                errors[index] = _pool_targets(compute_column_norms(residuals))
+            fractions = move_to_host(block.normalize_weight(test.total_weight))
+            has_small_fold = has_few_rows(
+                np.broadcast_to(fractions, (test.row_count, 1))
+            )
+            errors = _score_models(test, models)
         yield FoldScores(errors[None], has_small_fold)
+
+
+def _score_models(test: LocalDataset, models: Floats) -> Floats:
+    """Return the error of each model in a stack of shape (n_l1, n_l2, d + 1, k)."""
+    stacked = np.moveaxis(models, 2, 0).reshape(test.feature_count + 1, -1)
+    stacked = move_to_device(stacked, test.X)
+
+    def compute_block_norms(block: Block) -> Floats:
+        predictions = move_to_host(predict_block(block.X, stacked))
+        predictions = predictions.reshape(len(predictions), -1, test.target_count)
+        residuals = predictions - move_to_host(block.y)[:, None]
+        root = np.sqrt(move_to_host(block.normalize_weight(test.total_weight)))
+        return compute_column_norms(root * residuals.reshape(len(residuals), -1))
+
+    width = stacked.shape[1]
+    norms: Floats = test.reduce_blocks(
+        compute_block_norms, np.hypot, scratch_columns=width
+    )
+    return pool_targets(norms.reshape(*models.shape[:2], -1))
 
 
 def score_leave_one_out(problem: Problem, l2_grid: Floats) -> Floats:
@@ -104,6 +132,11 @@ def score_leave_one_out(problem: Problem, l2_grid: Floats) -> Floats:
     return errors[:, None]
 
 
+def score_dual_leave_one_out(spectrum: GramSpectrum, l2_grid: Floats) -> Floats:
+    """Return each row's error under ridge regression, for independent wide rows."""
+    return pool_targets(spectrum.compute_leave_one_out_residuals(l2_grid))[:, None]
+
+
 def _score_segment(block: Block, segment: RidgeSegment) -> Floats:
     """Return NaN for a row without weight, and infinity for one that needs a refit."""
     parameterization = segment.parameterization
@@ -117,11 +150,11 @@ def _score_segment(block: Block, segment: RidgeSegment) -> Floats:
         multiply_design(block.X, np.hstack(list(segment.thetas)))
     )
     residuals = predictions.reshape(-1, count, k) - move_to_host(block.y)[:, None]
-    errors = _pool_targets(residuals * parameterization.y_unit) / (1 - leverage)
+    errors = pool_targets(residuals * parameterization.y_unit) / (1 - leverage)
     errors[~(1 - leverage > _MIN_LEVERAGE_COMPLEMENT)] = np.inf
     return np.where(weight > 0, errors, np.nan)
 
 
-def _pool_targets(errors: Floats) -> Floats:
+def pool_targets(errors: Floats) -> Floats:
     """Return the root mean square over the last axis."""
     return np.hypot.reduce(np.abs(errors), axis=-1) / np.sqrt(errors.shape[-1])

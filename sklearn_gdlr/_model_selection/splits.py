@@ -1,6 +1,7 @@
 """Call a splitter as GridSearchCV does, and validate the splits that it yields."""
 
 from collections.abc import Iterator
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,8 @@ class Splits:
     ) -> None:
         self._splitter = model_selection.check_cv(cv)
         self._row_count = row_count
+        is_count = isinstance(cv, Integral) and int(cv) <= row_count
+        self.kfold_count = int(cv) if is_count else None
         # Of the splits so far, without repeated indices and empty test folds.
         self.min_test_row_count = row_count
         # A subclass may yield any splits.

@@ -12,16 +12,18 @@ from sklearn_gdlr._objectives.problem import Problem
 from sklearn_gdlr._solvers.config import SolverConfig
 from sklearn_gdlr._solvers.direct.inverse_hessian import invert_hessian
 from sklearn_gdlr._solvers.direct.reduction import reduce_problem
+from sklearn_gdlr._solvers.direct.spectrum import decompose_gram
 from sklearn_gdlr._solvers.nonsmooth.active_set import ActiveSetSubproblem
 from sklearn_gdlr._solvers.nonsmooth.constrained import (
     build_active_sets,
     solve_active_set,
 )
 from sklearn_gdlr._solvers.nonsmooth.homotopy import trace_lasso_path
+from sklearn_gdlr._solvers.plan import can_factor, should_decompose_gram
 from sklearn_gdlr._solvers.solve import solve_problem
 
 _MAX_RIDGE_SEGMENT_RATIO = 1e10  # the relative error of a segment is √ratio·ε
-_MAX_HOMOTOPY_FEATURES = 2048
+_MAX_FINITE_RATIO = 1e100
 _PATH_KKT_TOL = 1e-11  # relative to the norm of y
 
 
@@ -54,6 +56,24 @@ def solve_path(problem: Problem, l1_grid: Floats, l2_grid: Floats) -> Floats:
     return models
 
 
+def solve_path_from_rows(problem: Problem, l1_grid: Floats, l2_grid: Floats) -> Floats:
+    """Return `solve_path` for a problem without statistics, by the cheapest route."""
+    rows = problem.get_rows()
+    if is_ridge_path(problem, l1_grid) and should_decompose_gram(rows):
+        spectrum = decompose_gram(problem, l2_grid, allow_partial=True)
+        if spectrum:
+            return spectrum.solve_path(l2_grid)[None]
+    if can_factor(rows):
+        problem = problem.add_statistics()
+    return solve_path(problem, l1_grid, l2_grid)
+
+
+def is_ridge_path(problem: Problem, l1_grid: Floats | None) -> bool:
+    """Return whether only the L2 penalty applies. A grid of None is automatic."""
+    has_l1 = l1_grid is None or l1_grid.tolist() != [0]
+    return problem.regularization.is_smooth and not has_l1
+
+
 def generate_ridge_segments(
     problem: Problem, l2_grid: Floats
 ) -> Iterator[RidgeSegment]:
@@ -61,9 +81,6 @@ def generate_ridge_segments(
     remaining = np.argsort(l2_grid)
     while len(remaining):
         smallest = l2_grid[remaining[0]]
-        is_in_segment = l2_grid[remaining] <= smallest * _MAX_RIDGE_SEGMENT_RATIO
-        indices = remaining[is_in_segment]
-        remaining = remaining[~is_in_segment]
         penalized = problem.replace_penalties(0.0, smallest)
         objective, factor, rounding, decision = reduce_problem(penalized)
         parameterization = objective.parameterization
@@ -71,9 +88,18 @@ def generate_ridge_segments(
         root = inverse.compute_root()
         penalty_root = rounding.l2_root[:, None] * root
         _, values, rotation = np.linalg.svd(penalty_root, full_matrices=False)
+        # The error is also bounded by the spread of the singular values. A candidate
+        # of the rank rule, however, depends on the penalty.
+        squares = values**2
+        min_square = squares.max(initial=0.0) / _MAX_RIDGE_SEGMENT_RATIO
+        is_final = (squares > min_square).all() and not decision.has_candidates
+        max_ratio = _MAX_FINITE_RATIO if is_final else _MAX_RIDGE_SEGMENT_RATIO
+        is_in_segment = l2_grid[remaining] <= smallest * max_ratio
+        indices = remaining[is_in_segment]
+        remaining = remaining[~is_in_segment]
         increase = divide_or_zero(l2_grid[indices, None] - smallest, smallest)
         basis = root @ rotation.T
-        shrinkage = 1 / (1 + increase * values**2)
+        shrinkage = 1 / (1 + increase * squares)
         coefficients = basis @ (shrinkage[..., None] * (rotation @ inverse.targets))
         thetas = parameterization.append_intercept(coefficients)
         yield RidgeSegment(indices, parameterization, basis, shrinkage, thetas)
@@ -87,10 +113,8 @@ def _solve_l1_path(problem: Problem, l1_grid: Floats) -> Floats:
     paths = []
     for subproblem in build_active_sets(decision, objective.penalty):
         unit_penalty = subproblem.penalty
-        (rank, d) = subproblem.X.shape
-        path = np.zeros((len(order), d))
-        if d <= min(_MAX_HOMOTOPY_FEATURES, 4 * rank):
-            path[order] = trace_lasso_path(subproblem, l1_grid[order])
+        path = np.empty((len(order), problem.feature_count))
+        path[order] = trace_lasso_path(subproblem, l1_grid[order])
         is_optimal = _satisfies_kkt(subproblem, path, l1_grid)
         path /= subproblem.scale
         for position, index in enumerate(order):
@@ -107,16 +131,27 @@ def _solve_l1_path(problem: Problem, l1_grid: Floats) -> Floats:
 def _satisfies_kkt(
     subproblem: ActiveSetSubproblem, path: Floats, l1_grid: Floats
 ) -> Mask:
-    penalty = subproblem.penalty._replace(l1=l1_grid[:, None] * subproblem.penalty.l1)
     X = subproblem.X
+    penalty = subproblem.penalty
     gradient = subproblem.compute_gradient(path)
     tol = _PATH_KKT_TOL * np.linalg.norm(subproblem.y)
+    is_used = X.any(axis=0)
+    can_tie = len(X) < is_used.sum()
+
+    # Most columns of a wide X stay at zero, well below the penalty. Skip them.
+    is_slack = (np.abs(gradient) + tol < l1_grid[:, None] * penalty.l1).all(axis=0)
+    is_slack &= (penalty.lower <= 0) & (penalty.upper >= 0)
+    columns = np.flatnonzero(path.any(axis=0) | ~is_slack)
+    path = path[:, columns]
+    gradient = gradient[:, columns]
+    penalty = penalty.select_rows(columns)
+    penalty = penalty._replace(l1=l1_grid[:, None] * penalty.l1)
+
     is_valid = np.abs(penalty.compute_kkt_residual(path, gradient)) <= tol
     is_valid &= (penalty.lower <= path) & (path <= penalty.upper)
-    # A tie needs the minimum-norm rule.
-    is_used = X.any(axis=0)
-    if len(X) < is_used.sum():
-        is_valid &= (path != 0) | (np.abs(gradient) < penalty.l1 - tol) | ~is_used
+    if can_tie:  # a tie needs the minimum-norm rule
+        is_tied = np.abs(np.abs(gradient) - penalty.l1) <= tol
+        is_valid &= (path != 0) | ~is_tied | ~is_used[columns]
     return is_valid.all(axis=1)
 
 

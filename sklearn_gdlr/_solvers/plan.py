@@ -10,6 +10,7 @@ MAX_NARROW_FEATURES = 256
 
 _MAX_SPARSE_FACTOR_SIZE = 2048  # above it, sparse passes are far cheaper than a factor
 _MAX_WIDE_FACTOR_SIZE = 2**26  # values
+_MAX_PASS_ASPECT = 10  # rows per feature, up to which a factor costs more than a pass
 
 
 def select_plan(problem: Problem, config: SolverConfig) -> list[str]:
@@ -28,6 +29,10 @@ def select_plan(problem: Problem, config: SolverConfig) -> list[str]:
     max_size = _MAX_SPARSE_FACTOR_SIZE if rows.is_sparse else MAX_FACTOR_FEATURES
     is_gram_cheap = gram_size <= max_size
     if not is_smooth:
+        # Bounds and an L2 penalty alone leave too many columns for a working set.
+        is_ridge = problem.regularization.l2 and not problem.regularization.l1
+        if is_ridge and is_wide and is_gram_cheap and can_factor(rows):
+            return ["active set"]
         return ["active set" if is_gram_cheap and not is_wide else "working set"]
     plan = []
     if is_gram_cheap and is_wide:
@@ -47,6 +52,19 @@ def can_factor(rows: Dataset) -> bool:
     max_row_count = min(MAX_FACTOR_FEATURES, _MAX_WIDE_FACTOR_SIZE // d)
     has_few_rows = _is_wide(rows) and rows.count_rows() <= max_row_count
     return d <= MAX_FACTOR_FEATURES or has_few_rows
+
+
+def should_decompose_gram(rows: Dataset) -> bool:
+    """Return whether a ridge path is cheaper from the rows than from statistics."""
+    local = rows.get_local()
+    if local is None or local.device_reference is not None:
+        return False
+    m = local.row_count
+    d = local.feature_count
+    if min(m, d) > MAX_FACTOR_FEATURES or local.stored_count > _MAX_WIDE_FACTOR_SIZE:
+        return False
+    is_pass_cheap = local.stored_count <= _MAX_PASS_ASPECT * d * d
+    return m < d or (d > MAX_NARROW_FEATURES and is_pass_cheap)
 
 
 def should_descend_on_statistics(rows: Dataset) -> bool:
