@@ -290,7 +290,8 @@ class LocalDataset(Dataset):
     def map_sparse_blocks(self, kernel: Callable[[Array], Array]) -> Array:
         """Stack the sparse results of `kernel` on each block of X."""
         parts = self.collect_blocks(lambda block: kernel(block.X))
-        return vstack(parts, format="csr", dtype=get_result_dtype(self.X))
+        stacked = vstack(parts, format="csr") if len(parts) > 1 else parts[0]
+        return stacked.astype(get_result_dtype(self.X), copy=len(parts) == 1)
 
     def reduce_slices[Result](
         self,

@@ -131,8 +131,9 @@ def compute_column_ranges(X: csr_array) -> tuple[Floats, Floats]:
 
 
 def extract_filled_columns(X: csr_array) -> tuple[Indices, Floats]:
-    columns = np.unique(X.indices).astype(np.intp)
-    return columns, convert_to_dense(X[:, columns])
+    columns, indices = np.unique(X.indices, return_inverse=True)
+    filled = csr_array((X.data, indices, X.indptr), shape=(X.shape[0], len(columns)))
+    return columns.astype(np.intp), convert_to_dense(filled)
 
 
 def _sum_entry_pairs(X: csr_array) -> Floats:

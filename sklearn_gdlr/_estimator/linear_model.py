@@ -111,8 +111,8 @@ def _compute_r2(dataset: Dataset, model: Floats) -> float:
     k = dataset.target_count
     if k != model.shape[1]:
         raise ValueError(f"y has {k} target(s), but the model has {model.shape[1]}.")
-    kernel = partial(_compute_error_moments, model=model)
-    moments = dataset.reduce_blocks(kernel, Moments.merge_moments)
+    function = partial(_compute_error_moments, model=model)
+    moments = dataset.reduce_partitions(function, Moments.merge_moments)
     check_total_weight(moments)
     error = np.hypot(moments.mean[:k], moments.std[:k])
     std = moments.std[k:]
@@ -120,7 +120,13 @@ def _compute_r2(dataset: Dataset, model: Floats) -> float:
     return float(np.where(std > 0, 1 - (error / std) ** 2, error == 0).mean())
 
 
-def _compute_error_moments(block: Block, model: Floats) -> Moments:
+def _compute_error_moments(dataset: LocalDataset, model: Floats) -> Moments:
+    parts = dataset.collect_blocks(partial(_compute_errors, model=model))
+    errors = get_namespace(parts[0]).concat(parts)
+    return compute_moments(dataset.replace_arrays(errors, dataset.y, dataset.weight))
+
+
+def _compute_errors(block: Block, model: Floats) -> Array:
     check_finite(block.y, "y")
     y = get_operations(block.y).cast_to_float64(block.y)
     error = predict_block(block.X, model) - y
@@ -128,7 +134,7 @@ def _compute_error_moments(block: Block, model: Floats) -> Moments:
         check_finite(block.X, "X")
         xp = get_namespace(error)
         error = xp.where(xp.isfinite(error), error, float(np.finfo(np.float64).max))
-    return compute_moments(LocalDataset(error, y, block.weight, use_threads=False))
+    return error
 
 
 def check_single_target(estimator: Any, dataset: Dataset) -> None:

@@ -65,9 +65,11 @@ def factor_qr(
         _, pivots, _, _ = _call_lapack("dgeqp3", standardized[order], workspace)
         matrix = matrix[order]
         columns = columns[pivots.astype(np.intp) - 1]
-    elif len(columns) == feature_count <= len(matrix):  # no column moves
+    elif len(columns) == feature_count:  # no column moves
         rotated = _triangularize(np.array(matrix, order="F"), feature_count)
-        return _split_rotated(rotated[:feature_count], rotated, columns, feature_count)
+        return _split_rotated(
+            rotated[:feature_count], rotated, columns[: len(matrix)], feature_count
+        )
     return factor_columns(matrix, feature_count, columns)
 
 
@@ -104,16 +106,20 @@ def _triangularize(matrix: Floats, column_count: int) -> Floats:
     """Rotate the rows to make the leading columns triangular. Omit any zero rows."""
     # Unlike scipy.linalg.qr, these routines release the GIL.
     workspace = _QR_BLOCK_SIZE * matrix.shape[1]
-    if matrix.shape[1] <= 2 * column_count + _QR_BLOCK_SIZE:
+    count = min(column_count, len(matrix))
+    if matrix.shape[1] <= 2 * count + _QR_BLOCK_SIZE:
         packed, _, _ = _call_lapack("dgeqrf", matrix, workspace, overwrite_a=True)
         return _clear_lower_triangle(packed[: matrix.shape[1]])
     # Factoring the many other columns too would cost more than rotating them.
-    packed, tau, _ = _call_lapack("dgeqrf", matrix[:, :column_count], workspace)
-    others = matrix[:, column_count:]
-    rotated, _ = _call_lapack(
-        "dormqr", "L", "T", packed[:, : len(tau)], tau, others, 2 * workspace + 65 * 64
-    )
-    return np.hstack([_clear_lower_triangle(packed), rotated])
+    packed, tau, _ = _call_lapack("dgeqrf", matrix[:, :count], workspace)
+    if count == len(matrix):  # Q is small, so one product applies it fastest
+        rotated = _call_lapack("dorgqr", packed, tau, workspace)[0].T @ matrix
+    else:
+        rotated, _ = _call_lapack(
+            "dormqr", "L", "T", packed, tau, matrix, 2 * workspace + 65 * 64
+        )
+    rotated[:, :count] = _clear_lower_triangle(packed)
+    return rotated
 
 
 def _clear_lower_triangle(matrix: Floats) -> Floats:

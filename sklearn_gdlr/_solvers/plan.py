@@ -9,6 +9,7 @@ MAX_NARROW_FEATURES = 256
 """Up to this many features, no strategy is much faster than the statistics."""
 
 _MAX_SPARSE_FACTOR_SIZE = 2048  # above it, sparse passes are far cheaper than a factor
+_PASS_OVERHEAD = 2**18  # in values; a pass takes as long as reading that many
 _MAX_WIDE_FACTOR_SIZE = 2**26  # values
 _MAX_PASS_ASPECT = 10  # rows per feature, up to which a factor costs more than a pass
 
@@ -68,10 +69,11 @@ def should_decompose_gram(rows: Dataset) -> bool:
 
 
 def should_descend_on_statistics(rows: Dataset) -> bool:
-    """Return whether a step of d² operations is cheaper than a pass over the rows."""
+    """Return whether a step on the factor is cheaper than a pass over the rows."""
     d = rows.feature_count
-    is_cheaper = d <= MAX_FACTOR_FEATURES and d * d < rows.stored_count
-    return is_cheaper or d <= MAX_NARROW_FEATURES
+    factor_size = d * (rows.count_rows() if _is_wide(rows) else d)
+    is_cheaper = factor_size < max(rows.stored_count, _PASS_OVERHEAD)
+    return is_cheaper and can_factor(rows)
 
 
 def _is_wide(rows: Dataset) -> bool:

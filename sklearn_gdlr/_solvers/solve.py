@@ -31,8 +31,6 @@ LEARNING_RATE_SOLVERS: dict[str, type[LearningRateSolver]] = {
     "minibatch": MiniBatchGradientDescent,
 }
 
-_MAX_REFERENCE_DISTANCE = 1e-6  # a hundredth of the default tol
-
 
 def solve_problem(problem: Problem, config: SolverConfig) -> FitResult:
     """Return the result of the first planned strategy that does not decline.
@@ -58,12 +56,14 @@ def _solve_by_descent(problem: Problem, config: SolverConfig) -> FitResult:
     if not config.is_chunk and should_descend_on_statistics(problem.get_rows()):
         problem = problem.add_statistics()
     solver = LEARNING_RATE_SOLVERS[config.name](problem, config)
-    if not config.is_chunk:
-        reference = find_optimum(problem, can_refine=False)
-        solver.rank = reference.rank
-        if reference.distance <= _MAX_REFERENCE_DISTANCE:
-            solver.criterion.set_optimum(reference.model)
+    # A fixed number of passes needs the optimum only if it may have come within tol.
+    is_deferred = not (config.stop_early or problem.statistics or config.is_chunk)
+    if not (config.is_chunk or is_deferred):
+        solver.set_reference(find_optimum(problem, can_refine=False))
     result = run_solver(solver, config)
+    if is_deferred and solver.may_have_converged(result):
+        solver.set_reference(find_optimum(problem, can_refine=False))
+        result = solver.update_status(result)
     report = solver.build_report(result)
     return result._replace(descent=report, statistics=problem.statistics)
 

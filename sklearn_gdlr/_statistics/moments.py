@@ -189,7 +189,9 @@ def confirm_constant_columns(
 
 def _count_differences(X: Array, columns: Indices, shift: Floats) -> Array:
     operations = get_operations(X)
-    X = operations.shift_columns(operations.take_columns(X, columns), shift[columns])
+    X = operations.take_columns(X, columns)
+    if shift[columns].any():
+        X = operations.shift_columns(X, shift[columns])
     values = operations.get_stored_values(X)
     return get_namespace(values).count_nonzero(values)
 

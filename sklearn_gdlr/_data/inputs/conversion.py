@@ -26,7 +26,12 @@ def is_wrapped(data: Any) -> TypeIs[nw.DataFrame[Any] | nw.Series[Any]]:
 
 def wrap_frame(data: Any, name: str) -> Any:
     """Return a frame or series as a narwhals DataFrame or Series, and else `data`."""
-    if data is None or type(data) in (np.ndarray, list) or is_wrapped(data) or issparse(data):
+    if (
+        data is None
+        or type(data) in (np.ndarray, list)
+        or is_wrapped(data)
+        or issparse(data)
+    ):
         return data
     if is_pandas_index(data):
         data = data.to_series(index=range(len(data)))
@@ -68,6 +73,8 @@ def convert_to_numbers(
     if issparse(data) and name == "X" and data.ndim == 2:
         dtype = np.float64 if data.dtype == np.longdouble else None
         data = csr_array(data, dtype=dtype)
+        if all(data.shape) and data.dtype.kind in "biuf":
+            return data
     return check_array(
         data,
         accept_sparse=name == "X",

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from sklearn_gdlr._linalg.array_api import Floats
-from sklearn_gdlr._linalg.vectors import EPSILON
+from sklearn_gdlr._linalg.vectors import EPSILON, compute_column_norms
 from sklearn_gdlr._objectives.least_squares import (
     FactoredObjective,
     MatrixFreeObjective,
@@ -16,7 +16,7 @@ from sklearn_gdlr._objectives.parameterization import Parameterization
 from sklearn_gdlr._objectives.problem import Problem
 from sklearn_gdlr._solvers.config import IncrementalState, SolverConfig
 from sklearn_gdlr._solvers.iteration import Solver
-from sklearn_gdlr._solvers.result import DescentReport, FitResult
+from sklearn_gdlr._solvers.result import DescentReport, FitResult, Status
 from sklearn_gdlr._solvers.stopping import SuboptimalityCriterion
 from sklearn_gdlr._statistics.moments import compute_moments
 
@@ -24,6 +24,7 @@ STOCHASTIC_COST_GROWTH = 100.0
 """The growth of J that noise between batches or chunks does not explain."""
 
 _MAX_FEATURE_RMS = 1e150  # its square, an entry of the Hessian, must fit float64
+_MAX_REFERENCE_DISTANCE = 1e-6  # a hundredth of the default tol
 _MIN_LIPSCHITZ_CONSTANT = 1e-300
 _COST_ROUND_OFF = 1e-12  # relative to the variance of y
 
@@ -73,6 +74,31 @@ class LearningRateSolver(Solver):
 
     def has_diverged(self, cost: Floats) -> bool:
         return self.learning_rate >= self.max_learning_rate
+
+    def set_reference(self, optimum: FitResult) -> None:
+        """Measure distances from the default solver's result, if that is accurate."""
+        self.rank = optimum.rank
+        if optimum.distance <= _MAX_REFERENCE_DISTANCE:
+            self.criterion.set_optimum(optimum.model)
+
+    def may_have_converged(self, result: FitResult) -> bool:
+        """Return False if the gradient g rules it out: the distance is ≥ ‖g‖/√L."""
+        if not self.penalty.is_smooth:
+            return bool(self.config.max_iter)
+        theta = self.parameterization.convert_from_model(result.model)
+        norm = compute_column_norms(self.objective.compute_gradient(theta))
+        limit = (
+            result.tol * self.parameterization.y_scale * self.lipschitz_constant**0.5
+        )
+        return bool(self.config.max_iter and (norm <= limit).all())
+
+    def update_status(self, result: FitResult) -> FitResult:
+        """Judge the last iterate again, now that there is a reference."""
+        theta = self.parameterization.convert_from_model(result.model)
+        _, distances = self.evaluate_iterates(theta[None])
+        distance = float((distances / self.parameterization.y_scale).max())
+        status = Status.CONVERGED if distance <= result.tol else result.status
+        return result._replace(status=status, distance=distance, rank=self.rank)
 
     def build_report(self, result: FitResult) -> DescentReport:
         """Return the rates, and what the next call needs in order to continue."""
