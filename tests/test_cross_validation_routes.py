@@ -156,3 +156,17 @@ def test_wide_homotopy_equals_elastic_net(monkeypatch, l2, positive):
             ).fit(X[train], y[train])
             expected = np.mean((peer.predict(X[test]) - y[test]) ** 2)
             assert_allclose(model.mse_path_[index, 0, fold], expected, rtol=1e-8)
+
+
+def test_lasso_search_on_tied_word_counts_equals_separate_fits():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([np.eye(20), np.eye(20)[:, :7], rng.poisson(0.15, (20, 25))])
+    y = rng.normal(size=20)
+    grid = [0.03, 0.01, 1e-3, 1e-5]
+    search = GDLinearRegressionCV(l1_regularization=grid, cv=4).fit(X, y)
+    for l1, errors in zip(grid, search.mse_path_[:, 0], strict=True):
+        model = GDLinearRegression(l1_regularization=l1).fit(X[5:], y[5:])
+        assert_allclose(errors[0], np.mean((model.predict(X[:5]) - y[:5]) ** 2))
+        # A vanishing L2 penalty selects the optimum of minimum norm.
+        ridge = GDLinearRegression(l1_regularization=l1, l2_regularization=1e-6 * l1)
+        assert_allclose(model.coef_, ridge.fit(X[5:], y[5:]).coef_, atol=1e-5)

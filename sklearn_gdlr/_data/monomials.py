@@ -163,7 +163,10 @@ def _extend_terms(
         feature_indices = np.repeat(np.arange(len(lengths)), lengths)
         leading = dense.take_rows(features, feature_indices)
         return combine(dense.take_rows(suffixes, indices), leading)
-    terms = np.empty((lengths.sum(), suffixes.shape[1]), dtype=suffixes.dtype)
+    # A power-of-two stride would thrash the cache when the terms are transposed.
+    width = suffixes.shape[1]
+    padding = 0 if width % dense.ROW_MULTIPLE else 8
+    terms = np.empty((lengths.sum(), width + padding), dtype=suffixes.dtype)[:, :width]
     runs = zip(features, lengths.tolist(), ends.tolist(), strict=True)
     for feature, length, end in runs:
         combine(suffixes[count - length :], feature, out=terms[end - length : end])

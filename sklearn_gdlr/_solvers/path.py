@@ -19,6 +19,7 @@ from sklearn_gdlr._solvers.nonsmooth.constrained import (
     solve_active_set,
 )
 from sklearn_gdlr._solvers.nonsmooth.homotopy import trace_lasso_path
+from sklearn_gdlr._solvers.nonsmooth.ties import TieBreaker, find_representatives
 from sklearn_gdlr._solvers.plan import can_factor, should_decompose_gram
 from sklearn_gdlr._solvers.solve import solve_problem
 
@@ -112,25 +113,37 @@ def _solve_l1_path(problem: Problem, l1_grid: Floats) -> Floats:
     order = np.argsort(-l1_grid)
     paths = []
     for subproblem in build_active_sets(decision, objective.penalty):
+        representatives = find_representatives(subproblem)
+        counts = np.bincount(representatives, minlength=len(representatives))
+        subproblem.X[:, counts == 0] = 0.0
+        # The norm of n equal shares is that of their sum, over √n.
+        shared = rounding._replace(unit=rounding.unit * np.sqrt(np.maximum(counts, 1)))
         unit_penalty = subproblem.penalty
         path = np.empty((len(order), problem.feature_count))
         path[order] = trace_lasso_path(subproblem, l1_grid[order])
-        is_optimal = _satisfies_kkt(subproblem, path, l1_grid)
-        path /= subproblem.scale
+        is_optimal, has_tie = _check_kkt(subproblem, path, l1_grid)
+        tie_breaker = TieBreaker(subproblem, shared.unit)
         for position, index in enumerate(order):
-            if not is_optimal[index]:
-                l1 = l1_grid[index] * unit_penalty.l1
-                subproblem.penalty = unit_penalty._replace(l1=l1)
-                start = path[order[max(position - 1, 0)]]
-                path[index] = solve_active_set(subproblem, start, rounding)
-        paths.append(path)
+            if is_optimal[index] and not has_tie[index]:
+                continue
+            subproblem.penalty = unit_penalty._replace(
+                l1=l1_grid[index] * unit_penalty.l1
+            )
+            w = tie_breaker.minimize_norm(path[index]) if is_optimal[index] else None
+            if w is None:
+                start = path[order[max(position - 1, 0)]] / subproblem.scale
+                w = solve_active_set(subproblem, start, shared) * subproblem.scale
+            path[index] = w
+        path /= subproblem.scale
+        paths.append(path[:, representatives] / counts[representatives])
     thetas = parameterization.append_intercept(np.stack(paths, axis=-1))
     return parameterization.convert_to_model(thetas)
 
 
-def _satisfies_kkt(
+def _check_kkt(
     subproblem: ActiveSetSubproblem, path: Floats, l1_grid: Floats
-) -> Mask:
+) -> tuple[Mask, Mask]:
+    """Return the rows of `path` that are optimal, and those that may not be unique."""
     X = subproblem.X
     penalty = subproblem.penalty
     gradient = subproblem.compute_gradient(path)
@@ -149,10 +162,8 @@ def _satisfies_kkt(
 
     is_valid = np.abs(penalty.compute_kkt_residual(path, gradient)) <= tol
     is_valid &= (penalty.lower <= path) & (path <= penalty.upper)
-    if can_tie:  # a tie needs the minimum-norm rule
-        is_tied = np.abs(np.abs(gradient) - penalty.l1) <= tol
-        is_valid &= (path != 0) | ~is_tied | ~is_used[columns]
-    return is_valid.all(axis=1)
+    is_tied = (np.abs(np.abs(gradient) - penalty.l1) <= tol) & (path == 0)
+    return is_valid.all(axis=1), can_tie & (is_tied & is_used[columns]).any(axis=1)
 
 
 def _solve_with_warm_starts(

@@ -16,6 +16,7 @@ from sklearn_gdlr._solvers.direct.reduction import reduce_problem
 from sklearn_gdlr._solvers.iteration import Solver, run_solver
 from sklearn_gdlr._solvers.nonsmooth.active_set import TIE_FACTOR, ActiveSetSubproblem
 from sklearn_gdlr._solvers.nonsmooth.primal_dual import minimize_by_primal_dual
+from sklearn_gdlr._solvers.nonsmooth.ties import TieBreaker
 from sklearn_gdlr._solvers.result import FitResult
 
 KKT_ROUND_OFF_FACTOR = 1000
@@ -104,6 +105,10 @@ def solve_active_set(
         return w / subproblem.scale
     is_tied, low, high = subproblem.find_tied_columns(w)
     is_tied &= is_used & (rounding.l2_root == 0)
+    if is_tied.sum() > len(subproblem.X):
+        moved = TieBreaker(subproblem, rounding.unit).minimize_norm(w)
+        if moved is not None:
+            return moved / subproblem.scale
     # Among tied optima, the result must not depend on the start.
     if is_tied.sum() > len(subproblem.X) and start.any():
         return solve_active_set(subproblem, 0 * start, rounding)
