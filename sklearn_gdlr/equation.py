@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, fields, replace
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -116,6 +117,63 @@ class Equation:
         targets = [f"y{j}" for j in range(model.shape[1])]
         columns = ["coef"] if self.coef.ndim == 1 else targets
         return pd.DataFrame(model, index=index, columns=columns)
+
+    def to_sql(self, dialect: str = "duckdb") -> str:
+        """Return one SQL expression over the raw columns that reproduces `predict`.
+
+        The columns are quoted identifiers with the names of the training frame, or
+        x0, x1, … for an array. Arithmetic is in double precision. NULL is the missing
+        value. The result is NULL where the equation needs a value that `predict`
+        rejects, such as an unknown category with ``handle_unknown="error"``.
+
+        Parameters
+        ----------
+        dialect : str, default="duckdb"
+            The name of a sqlglot dialect, such as "sqlite" or "postgres".
+
+        Returns
+        -------
+        sql : str
+            The expression, for the select list of a query.
+
+        Raises
+        ------
+        ImportError
+            If sqlglot, the extra ``sql``, is not installed.
+        ValueError
+            If a step has no SQL form, `dialect` is unknown, or there are several
+            targets.
+
+        Examples
+        --------
+        >>> import sqlite3
+        >>> import pandas as pd
+        >>> from sklearn_gdlr import GDLinearRegression, fitted_equation
+        >>> X = pd.DataFrame({"width": [10, 12, 20, 15]})
+        >>> model = GDLinearRegression().fit(X, 80 + 2 * X["width"])
+        >>> sql = fitted_equation(model).to_sql("sqlite")
+        >>> connection = sqlite3.connect(":memory:")
+        >>> query = f"SELECT ROUND({sql}, 6) FROM (SELECT 30 AS width)"
+        >>> connection.execute(query).fetchall()
+        [(140.0,)]
+        >>> connection.close()
+        """
+        if find_spec("sqlglot") is None:
+            raise ImportError(
+                "to_sql needs sqlglot. Install it with "
+                "`pip install 'sklearn-gdlr[sql]'`."
+            )
+        # sqlglot is optional, and help() would resolve a lazy import.
+        from sklearn_gdlr._symbolic.sql import generate_sql
+
+        return generate_sql(
+            self._column_labels or self.feature_names,
+            self._get_variables(),
+            self.factors,
+            stack_model(self.coef, self.intercept),
+            target_transformers=self._target_transformers,
+            dialect_name=dialect,
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         chains = [variable.chain for variable in self._get_variables()]
