@@ -27,6 +27,7 @@ from sklearn_gdlr._model_selection.scoring import (
     MIN_PICKLED_FOLD_SIZE,
 )
 from sklearn_gdlr._model_selection.search import Search, start_search
+from sklearn_gdlr._model_selection.selection import select_penalties
 from sklearn_gdlr._model_selection.splits import Splits
 from sklearn_gdlr._objectives.problem import Problem
 from sklearn_gdlr._solvers.config import SolverConfig
@@ -37,7 +38,6 @@ _GRID_CONSTRAINTS = [
     "array-like",
     StrOptions({"auto"}),
 ]
-_TIE_TOLERANCE = 1e-12
 
 
 class GDLinearRegressionCV(MultiOutputMixin, BaseLinearRegressor):
@@ -57,6 +57,9 @@ class GDLinearRegressionCV(MultiOutputMixin, BaseLinearRegressor):
     cv : int, cross-validation splitter or iterable of splits, default=5
         A number means ``KFold`` without shuffling. ``LeaveOneOut()`` with an L2
         penalty alone uses the closed form.
+    selection_rule : {"minimum", "one_standard_error"}, default="minimum"
+        Choose the least mean error, or the strongest penalty whose mean error is
+        within one standard error (over folds) of it. L1 decides before L2.
     verbose : bool, default=False
         Show a progress bar.
 
@@ -94,6 +97,7 @@ class GDLinearRegressionCV(MultiOutputMixin, BaseLinearRegressor):
         "l2_regularization": [*_GRID_CONSTRAINTS, None],
         **PENALTY_CONSTRAINTS,
         "cv": ["cv_object"],
+        "selection_rule": [StrOptions({"minimum", "one_standard_error"})],
         "fit_intercept": ["boolean"],
         "verbose": ["verbose"],
     }
@@ -106,6 +110,7 @@ class GDLinearRegressionCV(MultiOutputMixin, BaseLinearRegressor):
         penalty_scale: Any = None,
         coef_bounds: Any = None,
         cv: Any = 5,
+        selection_rule: str = "minimum",
         fit_intercept: bool = True,
         positive: bool = False,
         verbose: bool = False,
@@ -115,6 +120,7 @@ class GDLinearRegressionCV(MultiOutputMixin, BaseLinearRegressor):
         self.penalty_scale = penalty_scale
         self.coef_bounds = coef_bounds
         self.cv = cv
+        self.selection_rule = selection_rule
         self.fit_intercept = fit_intercept
         self.positive = positive
         self.verbose = verbose
@@ -222,17 +228,10 @@ n_features)
 
     def _store_best(self, search: Search, errors: Floats, layout: ModelLayout) -> None:
         """Choose by `errors`, of shape (n_folds, n_l1, n_l2), and fit on all rows."""
-        scored = errors[~np.isnan(errors).all(axis=(1, 2))]
-        if not len(scored):
-            raise ValueError(
-                "No split of cv has weight in both its training and its test rows. "
-                "Sample weights must contain a non-zero number on each side."
-            )
-        mean = np.hypot.reduce(scored, axis=0)
-        i, j = np.argwhere(mean <= np.nanmin(mean) * (1 + _TIE_TOLERANCE))[0]
+        i, j = select_penalties(errors, search.grids, self.selection_rule)
         l1_grid, l2_grid = search.grids
         reference = layout.device_reference
-        path, result = search.refit_best(int(i), int(j))
+        path, result = search.refit_best(i, j)
         store_model(self, result, layout)
         self.l1_regularization_ = float(l1_grid[i])
         self.l2_regularization_ = float(l2_grid[j])

@@ -146,6 +146,8 @@ def _migrate_summary(summary: State) -> State:
 
 def _migrate_format_2(state: State) -> State:
     """Format 2 inferred each column's precision from its values, and not its dtype."""
+    if "cv" in state:  # only GDLinearRegressionCV has it
+        state = {"selection_rule": "minimum"} | state
     if not state.get("_statistics"):
         return state
     statistics = dict(state["_statistics"])
