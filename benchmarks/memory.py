@@ -15,8 +15,10 @@ from sklearn_gdlr import (
     GDHuberRegression,
     GDLinearRegression,
     GDLinearRegressionCV,
+    Influence,
     PolynomialFeatures,
     compute_coefficient_table,
+    compute_influence,
     predict_interval,
 )
 
@@ -27,7 +29,8 @@ def measure_extra_bytes(call, *data):
     result = call(*data)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return peak - getattr(result, "nbytes", 0)
+    arrays = vars(result).values() if isinstance(result, Influence) else [result]
+    return peak - sum(getattr(array, "nbytes", 0) for array in arrays)
 
 
 def print_comparison(name, own, peer, size, *data):
@@ -67,6 +70,9 @@ def main():
         "HC3 errors": partial(compute_table, cov_type="HC3"),
         "clustered errors": partial(compute_table, cov_type="cluster", groups=groups),
         "HAC errors": partial(compute_table, cov_type="HAC", max_lag=10),
+        "fit and influence": lambda: compute_influence(
+            GDLinearRegression().fit(X, y), X, y
+        ),
         "intervals": lambda: np.array(predict_interval(model, X)),
     }.items():
         print(

@@ -23,6 +23,7 @@ from sklearn_gdlr import (
     GDLinearRegression,
     GDLinearRegressionCV,
     compute_coefficient_table,
+    compute_influence,
 )
 
 RIDGE_GRID = np.geomspace(1e-3, 1e5, 50)
@@ -207,6 +208,21 @@ def build_fixed_effects_table(m, category_count):
     return BenchmarkCase(fit_own, peers, build_difference_metric(fit_peer()))
 
 
+def build_influence(m, d):
+    X, y = generate_correlated(m, d)
+
+    def fit_own():
+        influence = compute_influence(GDLinearRegression().fit(X, y), X, y)
+        return influence.cooks_distance
+
+    def fit_peer():
+        influence = OLS(y, add_constant(X)).fit().get_influence()
+        return influence.cooks_distance[0]  # it computes the hat diagonal first
+
+    error = build_difference_metric(fit_peer())
+    return BenchmarkCase(fit_own, {"statsmodels": fit_peer}, error)
+
+
 SHAPES = {
     "500k × 50": (500_000, 50),
     "300 × 10": (300, 10),
@@ -239,6 +255,7 @@ CASES = {
         60_000,
         3000,
     ),
+    "influence 500k × 50": (build_influence, 500_000, 50),
     "leave-one-out 100 × 1k": (build_correlated, compare_leave_one_out, 100, 1000),
     "tuned lasso 100 × 1k": (build_tuned, 100, 1000, "l1"),
     "tuned ridge one-hot 20k × 1k": (build_one_hot_search, 20_000, (1000,)),

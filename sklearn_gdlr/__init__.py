@@ -7,6 +7,7 @@ from sklearn_gdlr.equation import Equation, fitted_equation
 from sklearn_gdlr.exceptions import AmbiguousRankWarning, DivergenceError
 from sklearn_gdlr.huber import GDHuberRegression
 from sklearn_gdlr.inference import compute_coefficient_table, predict_interval
+from sklearn_gdlr.influence import Influence, compute_influence
 from sklearn_gdlr.merging import merge_estimators
 from sklearn_gdlr.plots import (
     DescentPathDisplay,
@@ -14,6 +15,7 @@ from sklearn_gdlr.plots import (
     LearningRateDisplay,
     LossCurveDisplay,
     RegularizationPathDisplay,
+    ResidualDisplay,
     animate_descent,
 )
 from sklearn_gdlr.polynomial import PolynomialFeatures
@@ -33,12 +35,15 @@ __all__ = [
     "GDHuberRegression",
     "GDLinearRegression",
     "GDLinearRegressionCV",
+    "Influence",
     "LearningRateDisplay",
     "LossCurveDisplay",
     "PolynomialFeatures",
     "RegularizationPathDisplay",
+    "ResidualDisplay",
     "animate_descent",
     "compute_coefficient_table",
+    "compute_influence",
     "cost_and_gradient",
     "fitted_equation",
     "merge_estimators",

@@ -6,6 +6,7 @@ from sklearn_gdlr.plots.fit import FitDisplay
 from sklearn_gdlr.plots.learning_rate import LearningRateDisplay
 from sklearn_gdlr.plots.loss_curve import LossCurveDisplay
 from sklearn_gdlr.plots.regularization_path import RegularizationPathDisplay
+from sklearn_gdlr.plots.residual import ResidualDisplay
 
 __all__ = [
     "DescentPathDisplay",
@@ -13,5 +14,6 @@ __all__ = [
     "LearningRateDisplay",
     "LossCurveDisplay",
     "RegularizationPathDisplay",
+    "ResidualDisplay",
     "animate_descent",
 ]

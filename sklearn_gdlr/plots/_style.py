@@ -65,7 +65,12 @@ def add_prefix(name: str | None, label: str) -> str:
 
 
 def draw_legend(
-    ax: Any, lines: Any = None, *, title: str | None = None, is_beside: bool = False
+    ax: Any,
+    lines: Any = None,
+    *,
+    title: str | None = None,
+    is_beside: bool = False,
+    is_stacked: bool = False,
 ) -> Any:
     """Draw the legend outside the data, with each label once and as literal text."""
     if lines:
@@ -77,6 +82,8 @@ def draw_legend(
     if not is_beside:
         position = {"loc": "lower center", "bbox_to_anchor": (0.5, 1)}
         position["ncols"] = 3 if max(map(len, entries)) < 25 else 2
+    if is_stacked:
+        position["ncols"] = 1
     legend = ax.legend(
         entries.values(),
         entries,
