@@ -208,6 +208,38 @@ def build_fixed_effects_table(m, category_count):
     return BenchmarkCase(fit_own, peers, build_difference_metric(fit_peer()))
 
 
+def build_selected_terms_table(m, category_count):
+    """Time the table of two slopes, clustered by category, against the fit itself."""
+    rng = np.random.default_rng(0)
+    dummies, y = generate_one_hot(m, (category_count,), skew=0)
+    groups = dummies.indices  # each row has one nonzero
+    slopes = rng.normal(size=(m, 2)) + rng.normal(size=(category_count, 2))[groups]
+    y += slopes @ [1.0, -2.0]
+    X = sparse.hstack([slopes, dummies], format="csr")
+    model = GDLinearRegression().fit(X, y)
+
+    columns = np.column_stack([y, slopes])
+    category_sizes = dummies.sum(axis=0)[:, None]
+    columns -= dummies @ (dummies.T @ columns / np.maximum(category_sizes, 1))
+    within = OLS(columns[:, 0], columns[:, 1:])
+    expected = within.fit(cov_type="cluster", cov_kwds={"groups": groups})
+    residual_df = expected.df_resid - np.count_nonzero(category_sizes)
+    expected_std_error = expected.bse * np.sqrt(expected.df_resid / residual_df)
+
+    def compute_table():
+        return compute_coefficient_table(
+            model, X, y, terms=["x0", "x1"], cov_type="cluster", groups=groups
+        )
+
+    def compute_error(result):
+        if isinstance(result, GDLinearRegression):
+            return build_difference_metric(expected.params)(result.coef_[:2])
+        return build_difference_metric(expected_std_error)(result.std_error)
+
+    peers = {"our fit alone": partial(GDLinearRegression().fit, X, y)}
+    return BenchmarkCase(compute_table, peers, compute_error)
+
+
 def build_influence(m, d):
     X, y = generate_correlated(m, d)
 
@@ -254,6 +286,11 @@ CASES = {
         build_fixed_effects_table,
         60_000,
         3000,
+    ),
+    "coefficient table of 2 terms, sparse 2M × 100k, clustered": (
+        build_selected_terms_table,
+        2_000_000,
+        100_000,
     ),
     "influence 500k × 50": (build_influence, 500_000, 50),
     "leave-one-out 100 × 1k": (build_correlated, compare_leave_one_out, 100, 1000),
