@@ -21,6 +21,7 @@ from sklearn_gdlr.plots import (
 from sklearn_gdlr.polynomial import PolynomialFeatures
 from sklearn_gdlr.regression import GDLinearRegression
 from sklearn_gdlr.scaling import FeatureScaler, needs_scaling
+from sklearn_gdlr.wald_test import WaldTest
 
 __version__ = "0.2.0"
 
@@ -41,6 +42,7 @@ __all__ = [
     "PolynomialFeatures",
     "RegularizationPathDisplay",
     "ResidualDisplay",
+    "WaldTest",
     "animate_descent",
     "compute_coefficient_table",
     "compute_influence",

@@ -1,15 +1,28 @@
 """The result of `compute_coefficient_table`, and its presentation."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from copy import deepcopy
+from dataclasses import dataclass, replace
 from html import escape
-from typing import TYPE_CHECKING
+from numbers import Real
+from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
+
+from sklearn_gdlr._inference.hypotheses import (
+    Hypothesis,
+    TermEstimates,
+    build_restrictions,
+    compute_wald_test,
+)
+from sklearn_gdlr._inference.terms import list_names
 from sklearn_gdlr._linalg.array_api import Floats
+from sklearn_gdlr.wald_test import WaldTest
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_COLUMN_FORMATS = {
+COLUMN_FORMATS = {
     "coef": ".6g",
     "std_error": ".4g",
     "t_statistic": ".2f",
@@ -49,6 +62,8 @@ class CoefficientTable:
         The coverage of the intervals.
     notes : list of str
         What a reader must know about these numbers.
+    max_lag : int or None
+        The lag of HAC standard errors.
     """
 
     terms: list[str]
@@ -69,13 +84,100 @@ class CoefficientTable:
     cov_type: str
     confidence_level: float
     notes: list[str]
+    max_lag: int | None = None
+    _estimates: TermEstimates | None = None
+    _log_weight_sum: float | None = None  # of precision weights; None if unknown
+    _is_picklable: bool = False  # whether a pickle includes _estimates
+
+    @property
+    def covariance(self) -> Floats:
+        """The covariance matrix of `coef`. It is NaN where `std_error` is."""
+        estimates = self._get_estimates()
+        matrix = estimates.covariance.transform(estimates.whitened)
+        is_unknown = np.isnan(self.std_error)
+        matrix[is_unknown] = np.nan
+        matrix[:, is_unknown] = np.nan
+        return matrix
+
+    @property
+    def degrees_of_freedom(self) -> float:
+        """The residual degrees of freedom: `n_samples` less `rank`."""
+        return self.n_samples - self.rank
+
+    @property
+    def log_likelihood(self) -> float:
+        """The maximum log-likelihood under independent normal noise."""
+        if self._log_weight_sum is None:
+            raise ValueError(
+                "The likelihood depends on each precision weight, and this table has "
+                "no record of them. Compute it again with X, y and any sample_weight."
+            )
+        count = self.n_samples
+        with np.errstate(divide="ignore"):  # an exact fit has infinite likelihood
+            log_variance = 2 * np.log(self.residual_std)
+        log_variance += np.log(self.degrees_of_freedom / count)
+        deviance = count * (np.log(2 * np.pi) + log_variance + 1)
+        return float(self._log_weight_sum - deviance) / 2
+
+    @property
+    def aic(self) -> float:
+        """Akaike's information criterion, with `rank` parameters."""
+        return 2 * self.rank - 2 * self.log_likelihood
+
+    @property
+    def bic(self) -> float:
+        """The Bayesian information criterion, with `rank` parameters."""
+        return float(np.log(self.n_samples)) * self.rank - 2 * self.log_likelihood
+
+    def test_hypothesis(self, terms: Hypothesis, value: float = 0) -> WaldTest:
+        """Return a Wald test under the table's covariance.
+
+        Parameters
+        ----------
+        terms : str, list of str or mapping from str to float
+            Names test that each coefficient equals `value`. The name of a one-hot
+            encoded column tests that its categories do not differ. A mapping from term
+            to weight tests that one linear combination equals `value`.
+        value : float, default=0
+            The value under the null hypothesis.
+
+        Returns
+        -------
+        test : WaldTest
+        """
+        estimates = self._get_estimates()
+        if not (isinstance(value, Real) and np.isfinite(float(value))):
+            raise ValueError(f"value must be a finite number. Got {value!r}.")
+        names = terms if isinstance(terms, Mapping) else list_names(terms)
+        if value and not estimates.dummy_sets.keys().isdisjoint(names):
+            raise ValueError(
+                "An encoded column tests that its categories do not differ, so value "
+                f"must be 0. Got {value!r}. To compare two, pass their terms."
+            )
+        restrictions = build_restrictions(names, self.terms, estimates.dummy_sets)
+        return compute_wald_test(estimates, restrictions, value, self.confidence_level)
 
     def to_frame(self) -> "pd.DataFrame":  # noqa: UP037
         """Return the arrays as a pandas frame indexed by term."""
         import pandas as pd  # optional, and help() would resolve a lazy import
 
-        columns = {name: getattr(self, name) for name in _COLUMN_FORMATS}
+        columns = {name: getattr(self, name) for name in COLUMN_FORMATS}
         return pd.DataFrame(columns, index=pd.Index(self.terms, name="term"))
+
+    def __getstate__(self) -> dict[str, Any]:
+        # With coef, the covariance can reveal a training row.
+        estimates = self._estimates if self._is_picklable else None
+        return vars(self) | {"_estimates": estimates and estimates.encode()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        fields = state.get("_estimates")
+        vars(self).update(state, _estimates=fields and TermEstimates.decode(fields))
+
+    def __copy__(self) -> Self:
+        return replace(self)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return replace(self, **deepcopy(vars(self), memo))
 
     def __repr__(self) -> str:
         rows = self._format_cells()
@@ -96,23 +198,33 @@ class CoefficientTable:
         classes = "tex2jax_ignore mathjax_ignore"
         return f'<div class="{classes}"><table>{body}</table><p>{footer}</p></div>'
 
+    def _get_estimates(self) -> TermEstimates:
+        if self._estimates is None:
+            raise ValueError(
+                "The covariance was left out of this table's pickle, because it can "
+                "reveal a training row. Compute the table again, or fit with "
+                "store_statistics=True before you pickle it."
+            )
+        return self._estimates
+
     def _format_cells(self) -> list[list[str]]:
-        rows = [["term", *_COLUMN_FORMATS]]
+        rows = [["term", *COLUMN_FORMATS]]
         for index, term in enumerate(self.terms):
             row = [term if term.isprintable() else repr(term)]
-            for name, spec in _COLUMN_FORMATS.items():
+            for name, spec in COLUMN_FORMATS.items():
                 cell = format(getattr(self, name)[index], spec)
                 row.append("" if name == "vif" and cell == "nan" else cell)
             rows.append(row)
         return rows
 
     def _format_footer(self) -> list[str]:
+        lag = "" if self.max_lag is None else f" (max_lag {self.max_lag})"
+        f_test = f", F {self.f_statistic:.4g} (p {self.f_p_value:.3g})"
         return [
             f"{self.n_samples:,} observations, rank {self.rank}, {self.cov_type} "
-            f"standard errors, {100 * self.confidence_level:g}% intervals",
+            f"standard errors{lag}, {100 * self.confidence_level:g}% intervals",
             f"R² {self.r2:.4f}, adjusted {self.adjusted_r2:.4f}, residual std "
-            f"{self.residual_std:.4g}, F {self.f_statistic:.4g} (p "
-            f"{self.f_p_value:.3g})",
+            f"{self.residual_std:.4g}{'' if np.isnan(self.f_statistic) else f_test}",
             *self.notes,
         ]
 

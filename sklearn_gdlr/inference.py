@@ -1,39 +1,50 @@
 """Standard errors, tests and intervals for a least-squares fit."""
 
+import operator
+from collections.abc import Iterable
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 from scipy import special
-from sklearn.utils.validation import check_is_fitted
 
+from sklearn_gdlr._data.block import Block
+from sklearn_gdlr._data.dataset import Dataset
 from sklearn_gdlr._data.inputs.dask import pin_row_order
-from sklearn_gdlr._data.inputs.labels import check_row_alignment, validate_groups
-from sklearn_gdlr._data.prediction import stack_model
+from sklearn_gdlr._data.inputs.labels import check_row_alignment, validate_groupings
 from sklearn_gdlr._estimator.messages import emit_warning
-from sklearn_gdlr._estimator.state import get_statistics
-from sklearn_gdlr._estimator.validation import validate_input
+from sklearn_gdlr._estimator.state import (
+    are_statistics_pickled,
+    get_statistics,
+)
 from sklearn_gdlr._inference.covariance import (
     ClassicalCovariance,
     CoefficientCovariance,
 )
+from sklearn_gdlr._inference.inputs import (
+    check_feature_count,
+    check_one_target,
+    load_training_rows,
+    split_least_squares,
+)
 from sklearn_gdlr._inference.ols import (
     WhitenedFit,
-    check_least_squares,
     compute_prediction_std,
 )
+from sklearn_gdlr._inference.partialling import PartialRegression
 from sklearn_gdlr._inference.sandwich import (
     estimate_clustered,
     estimate_hac,
     estimate_hc3,
 )
-from sklearn_gdlr._inference.table import build_table
-from sklearn_gdlr._linalg.array_api import Array, Floats
+from sklearn_gdlr._inference.table import TableOptions, build_table, select_rows
+from sklearn_gdlr._inference.terms import expand_names, list_names
+from sklearn_gdlr._linalg.array_api import Array, Floats, move_to_host
 from sklearn_gdlr._statistics.computation import compute_statistics
 from sklearn_gdlr._statistics.sufficient import MAX_FACTOR_FEATURES
-from sklearn_gdlr._symbolic.pipelines import ModelParts, split_model, transform_target
+from sklearn_gdlr._symbolic.expansion import expand_model
+from sklearn_gdlr._symbolic.pipelines import transform_target
 from sklearn_gdlr.coefficient_table import CoefficientTable
-from sklearn_gdlr.regression import GDLinearRegression
 
 _COV_TYPES = ("nonrobust", "HC3", "cluster", "HAC")
 
@@ -44,9 +55,10 @@ def compute_coefficient_table(
     y: Any = None,
     sample_weight: Any = None,
     *,
+    terms: str | Iterable[str] | None = None,
     cov_type: str = "nonrobust",
     groups: Any = None,
-    max_lag: int | None = None,
+    max_lag: int | str | None = None,
     weight_type: str | None = None,
     confidence_level: float = 0.95,
 ) -> CoefficientTable:
@@ -59,15 +71,18 @@ TransformedTargetRegressor
         An unpenalized, unconstrained fit of one target.
     X, y, sample_weight : array-like, default=None
         The training data. "nonrobust" needs none if the statistics are stored.
+    terms : str or list of str, default=None
+        The terms or encoded columns to list. With X and y, the model may then have any
+        number of other columns, such as fixed effects.
     cov_type : {"nonrobust", "HC3", "cluster", "HAC"}, default="nonrobust"
         - "nonrobust": independent noise of equal variance.
         - "HC3": independent noise of any variance.
         - "cluster": noise that is correlated within `groups` (CR1).
         - "HAC": noise that is correlated up to `max_lag` rows apart (Newey-West).
-    groups : array-like of shape (n_samples,), default=None
-        The cluster of each row.
-    max_lag : int, default=None
-        The largest distance between correlated rows.
+    groups : array-like of shape (n_samples,) or (n_samples, 2), default=None
+        The cluster of each row. Two columns give two-way clustered errors.
+    max_lag : int or "auto", default=None
+        The largest distance between correlated rows. "auto" is ⌊4·(m/100)^(2/9)⌋.
     weight_type : {"frequency", "precision"}, default=None
         Required after a weighted fit: weights count repeated rows, or are inverse
         variances.
@@ -88,49 +103,59 @@ TransformedTargetRegressor
     """
     _check_confidence_level(confidence_level)
     _check_covariance_arguments(cov_type, X, y, sample_weight, groups, max_lag)
-    parts = _split_least_squares(estimator)
+    names = None if terms is None else list_names(terms)
+    parts = split_least_squares(estimator)
     regressor = parts.regressor
-    if stack_model(regressor.coef_, regressor.intercept_).shape[1] > 1:
-        raise ValueError(
-            "A coefficient table describes one target. Fit each column of y separately."
-        )
-    if X is None:
-        statistics = get_statistics(regressor, "Without X and y, a coefficient table")
-    else:
-        _check_feature_count(regressor)
+    check_one_target(regressor)
+    is_picklable = are_statistics_pickled(regressor)
+    if names is None or X is None or cov_type == "HC3":
+        check_feature_count(regressor)
+    dataset = None
+    if X is not None:
         if groups is not None:  # their codes are matched with a later pass
             X, y, sample_weight, groups = pin_row_order(X, y, sample_weight, groups)
-        check_row_alignment(X=X, y=y, sample_weight=sample_weight)
-        target = transform_target(parts.target_transformers, y)
-        features = parts.transform_features(X)
-        dataset = validate_input(features, target, sample_weight, estimator=regressor)
-        if dataset.target_count > 1:
-            raise ValueError(
-                f"y has {dataset.target_count} targets, but the model has 1."
-            )
+        dataset = load_training_rows(parts, X, y, sample_weight)
+        if cov_type == "HAC":
+            dataset.check_row_order("cov_type='HAC'")
+    expansion = expand_model(parts)
+    dummy_sets = expansion.group_dummies()
+    partial = None
+    if dataset and names and dataset.feature_count > MAX_FACTOR_FEATURES:
+        selected = expand_names(names, dummy_sets)
+        partial = PartialRegression(regressor, dataset, expansion, selected)
+        regressor = partial.regressor
+        dataset = partial.dataset
+        expansion = partial.expansion
+    if dataset:
         statistics = compute_statistics(dataset)
+    else:
+        statistics = get_statistics(regressor, "Without X and y, a coefficient table")
+
     with np.errstate(all="ignore"):
-        fit = WhitenedFit(regressor, statistics, weight_type)
+        absorbed_rank = partial.absorbed_rank if partial else 0
+        fit = WhitenedFit(regressor, statistics, weight_type, absorbed_rank)
+        lag = _select_lag(max_lag, fit.observation_count)
         is_frequency = weight_type == "frequency"
         covariance: CoefficientCovariance
-        match cov_type:
-            case "HC3":
-                covariance = estimate_hc3(fit, dataset, is_frequency)
-            case "cluster":
-                codes = validate_groups(groups, X, dataset.count_rows())
-                covariance = estimate_clustered(fit, dataset, codes)
-            case "HAC":
-                assert max_lag is not None
-                dataset.check_row_order("cov_type='HAC'")
-                if max_lag >= fit.observation_count:
-                    raise ValueError(
-                        f"max_lag={max_lag} must be below the number of rows."
-                    )
-                covariance = estimate_hac(fit, dataset, max_lag, is_frequency)
-            case _:
-                variance = fit.standard_error[0] ** 2
-                covariance = ClassicalCovariance(variance, fit.degrees_of_freedom)
-        return build_table(parts, fit, covariance, cov_type, confidence_level)
+        if dataset is None or cov_type == "nonrobust":
+            variance = float(fit.standard_error[0] ** 2)
+            covariance = ClassicalCovariance(variance, fit.degrees_of_freedom)
+        elif cov_type == "cluster":
+            groupings = validate_groupings(groups, X, dataset.count_rows())
+            covariance = estimate_clustered(fit, dataset, groupings)
+        elif lag is not None:
+            covariance = estimate_hac(fit, dataset, lag, is_frequency)
+        else:
+            covariance = estimate_hc3(fit, dataset, is_frequency)
+        is_precision = statistics.weights.is_weighted and not is_frequency
+        log_weight_sum = _sum_log_weights(dataset, is_precision)
+        options = TableOptions(
+            cov_type, confidence_level, lag, log_weight_sum, is_picklable
+        )
+        table = build_table(parts, expansion, dummy_sets, fit, covariance, options)
+        if partial:
+            return partial.complete_table(table)
+    return select_rows(table, names) if names else table
 
 
 def predict_interval(
@@ -180,7 +205,7 @@ TransformedTargetRegressor
             "interval_type must be 'prediction' or 'confidence'. Got "
             f"{interval_type!r}."
         )
-    parts = _split_least_squares(estimator)
+    parts = split_least_squares(estimator)
     if parts.target_transformers and interval_type == "confidence":
         raise ValueError(
             "Transformed back, a confidence interval would not bound the mean of y. "
@@ -223,26 +248,27 @@ TransformedTargetRegressor
     return lower, upper
 
 
-def _split_least_squares(estimator: Any) -> ModelParts:
-    check_is_fitted(estimator)
-    parts = split_model(estimator)
-    parts.check_predict()
-    if not isinstance(parts.regressor, GDLinearRegression):
-        raise ValueError(
-            "Standard errors and intervals need a GDLinearRegression, but the model "
-            f"is a {type(parts.regressor).__name__}. For least squares, fit again with "
-            "GDLinearRegression(). A penalized or robust fit needs a bootstrap."
-        )
-    check_least_squares(parts.regressor)
-    return parts
+def _select_lag(max_lag: int | str | None, row_count: float) -> int | None:
+    if max_lag == "auto":
+        return int(4 * (row_count / 100) ** (2 / 9))  # Newey and West (1994)
+    if max_lag is not None and int(max_lag) >= row_count:
+        raise ValueError(f"max_lag={max_lag} must be below the number of rows.")
+    return None if max_lag is None else int(max_lag)
 
 
-def _check_feature_count(regressor: GDLinearRegression) -> None:
-    if regressor.n_features_in_ > MAX_FACTOR_FEATURES:
-        raise ValueError(
-            f"A coefficient table is limited to {MAX_FACTOR_FEATURES:,} features, and "
-            f"the model has {regressor.n_features_in_:,}. Use fewer features."
-        )
+def _sum_log_weights(dataset: Dataset | None, is_precision: bool) -> float | None:
+    """Return the likelihood's term for precision weights, or None if it is unknown."""
+    if not is_precision:
+        return 0.0
+    if dataset is None:
+        return None
+    return dataset.reduce_blocks(_sum_block_log_weights, operator.add)
+
+
+def _sum_block_log_weights(block: Block) -> float:
+    assert block.weight is not None
+    weight = move_to_host(block.weight)
+    return float(np.log(weight[weight > 0]).sum())
 
 
 def _check_confidence_level(level: float) -> None:
@@ -270,8 +296,10 @@ def _check_covariance_arguments(
                 f"cov_type={cov_type!r}."
             )
     is_valid_lag = isinstance(max_lag, Integral) and int(max_lag) >= 0
-    if max_lag is not None and not is_valid_lag:
-        raise ValueError(f"max_lag must be an integer of at least 0. Got {max_lag!r}.")
+    if max_lag not in (None, "auto") and not is_valid_lag:
+        raise ValueError(
+            f"max_lag must be an integer of at least 0, or 'auto'. Got {max_lag!r}."
+        )
 
 
 def _transform_interval(

@@ -19,6 +19,7 @@ from sklearn_gdlr._inference.influence import (
     RowSums,
 )
 from sklearn_gdlr._inference.inputs import (
+    check_feature_count,
     check_one_target,
     load_training_rows,
     split_least_squares,
@@ -178,6 +179,7 @@ TransformedTargetRegressor
     check_one_target(parts.regressor)
     # The index is computed separately, and must have the order of the figures.
     X, y, sample_weight, _ = pin_row_order(X, y, sample_weight, None)
+    check_feature_count(parts.regressor)
     dataset = load_training_rows(parts, X, y, sample_weight)
     if dataset.row_count == 0:
         raise ValueError("X has 0 rows. Pass the training data.")

@@ -58,3 +58,8 @@ def create_callback_context(estimator: Any, subtask_count: int) -> Any:
 def get_selected_columns(column_transformer: Any, name: str) -> list[int]:
     """Return the indices of the input columns of one branch."""
     return list(column_transformer._transformer_to_input_indices[name])
+
+
+def get_fill_dtype(imputer: Any) -> Any:
+    """Return the dtype to which a fitted `SimpleImputer` casts its fill values."""
+    return getattr(imputer, "_fill_dtype", imputer.statistics_.dtype)

@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from sklearn_gdlr._linalg.array_api import Floats
+from sklearn_gdlr._linalg.array_api import Floats, Mask
 from sklearn_gdlr._linalg.factorization import solve_upper
 
 _MIN_EIGENVALUE_RATIO = 1e-13  # below it, a covariance matrix is singular
 _CONDITION_ESTIMATE_MARGIN = 100
+_MAX_UNKNOWN_OVERLAP = 1e-9
 
 type CoefficientCovariance = ClassicalCovariance | RobustCovariance
 
@@ -19,7 +20,15 @@ class ClassicalCovariance(NamedTuple):
 
     variance: float
     degrees_of_freedom: float
-    unit_leverage_rows: None = None
+
+    def find_unknown_variances(self, directions: Floats) -> Mask:
+        """Return False for each row of `directions`."""
+        return np.zeros(len(directions), dtype=bool)
+
+    def transform(self, functionals: Floats) -> Floats:
+        """Return the covariance matrix of the rows of `functionals`."""
+        scaled = functionals * np.sqrt(self.variance)
+        return scaled @ scaled.T
 
     def compute_variances(self, directions: Floats) -> Floats:
         """Return the variance along each row of `directions`, which has norm 1 or 0."""
@@ -41,9 +50,26 @@ class RobustCovariance(NamedTuple):
     # (n, rank): they span the directions whose variance is unknown.
     unit_leverage_rows: Floats | None = None
 
+    def find_unknown_variances(self, directions: Floats) -> Mask:
+        """Return which rows of `directions` depend on a row of leverage 1."""
+        if self.unit_leverage_rows is None:
+            return np.zeros(len(directions), dtype=bool)
+        components = directions @ self.unit_leverage_rows.T
+        return np.vecdot(components, components) > _MAX_UNKNOWN_OVERLAP
+
+    def transform(self, functionals: Floats) -> Floats:
+        """Return the covariance matrix of the rows of `functionals`."""
+        product = functionals @ self.matrix @ functionals.T
+        return (product + product.T) / 2
+
     def compute_variances(self, directions: Floats) -> Floats:
         """Return the variance along each row of `directions`, which has norm 1 or 0."""
-        return np.maximum(np.vecdot(directions @ self.matrix, directions), 0.0)
+        variances = np.vecdot(directions @ self.matrix, directions)
+        # A two-way estimate is a difference, which can be negative beyond round-off.
+        round_off = max(_MIN_EIGENVALUE_RATIO, self.round_off) * np.abs(
+            self.matrix
+        ).max(initial=0)
+        return np.where(variances < -round_off, np.nan, np.maximum(variances, 0.0))
 
     def compute_wald_statistic(
         self, effects: Floats, basis: Floats | None

@@ -33,7 +33,19 @@ def check_one_target(regressor: GDLinearRegression) -> None:
     """Raise an error if the regressor has several targets."""
     if stack_model(regressor.coef_, regressor.intercept_).shape[1] > 1:
         raise ValueError(
-            "A coefficient table describes one target. Fit each column of y separately."
+            "Standard errors and influence describe one target. Fit each column of y "
+            "separately."
+        )
+
+
+def check_feature_count(regressor: GDLinearRegression) -> None:
+    """Raise an error if the regressor's columns are too many to factor."""
+    if regressor.n_features_in_ > MAX_FACTOR_FEATURES:
+        raise ValueError(
+            "A full coefficient table, HC3 errors and influence are limited to "
+            f"{MAX_FACTOR_FEATURES:,} features, and the model has "
+            f"{regressor.n_features_in_:,}. For a table of a few coefficients, pass "
+            "terms=[...] with X and y, and a cov_type other than 'HC3'."
         )
 
 
@@ -42,11 +54,6 @@ def load_training_rows(
 ) -> Dataset:
     """Return the rows as the regressor received them."""
     regressor = parts.regressor
-    if regressor.n_features_in_ > MAX_FACTOR_FEATURES:
-        raise ValueError(
-            f"A coefficient table is limited to {MAX_FACTOR_FEATURES:,} features, and "
-            f"the model has {regressor.n_features_in_:,}. Use fewer features."
-        )
     check_row_alignment(X=X, y=y, sample_weight=sample_weight)
     target = transform_target(parts.target_transformers, y)
     features = parts.transform_features(X)

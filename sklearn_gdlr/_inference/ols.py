@@ -18,7 +18,6 @@ from sklearn_gdlr._estimator.validation import validate_input
 from sklearn_gdlr._linalg.array_api import (
     Array,
     Floats,
-    Mask,
     get_namespace,
     move_to_device,
 )
@@ -80,7 +79,11 @@ class WhitenedFit:
     """The quantities that standard errors and intervals share, in the units of θ."""
 
     def __init__(
-        self, regressor: Any, statistics: SufficientStatistics, weight_type: str | None
+        self,
+        regressor: Any,
+        statistics: SufficientStatistics,
+        weight_type: str | None,
+        absorbed_rank: int = 0,
     ) -> None:
         self.observation_count = _count_observations(statistics, weight_type)
         problem = Problem(None, statistics, regressor.fit_intercept)
@@ -94,11 +97,12 @@ class WhitenedFit:
         intercept_count = int(parameterization.has_intercept)
         self._mean = parameterization.constant * parameterization.x_mean
         self.rank = len(pivots) + intercept_count
-        self.degrees_of_freedom = self.observation_count - self.rank
+        self.degrees_of_freedom = self.observation_count - self.rank - absorbed_rank
         if self.degrees_of_freedom <= 0:
             raise ValueError(
-                f"The fit has {self.observation_count:g} observations and {self.rank} "
-                "parameters, so no degrees of freedom remain to estimate the noise. "
+                f"The fit has {self.observation_count:g} observations and "
+                f"{self.rank + absorbed_rank} parameters, so no degrees of freedom "
+                "remain to estimate the noise. "
                 "Use more rows or fewer features."
             )
 
@@ -134,14 +138,13 @@ class WhitenedFit:
         )
         return mean_row @ self.basis
 
-    def find_dependencies(self, functionals: Array) -> Mask:
-        """Return which rows of `functionals` change along each null vector of θ."""
+    def compute_null_components(self, functionals: Floats) -> tuple[Floats, Floats]:
+        """Return each row's change along each null vector of θ, and its tolerance."""
         if not self._null_space.size:
-            return np.zeros((len(functionals), 0), dtype=bool)
+            return functionals[:, :0].copy(), functionals[:, :0].copy()
         centered = functionals[:, :-1] - functionals[:, -1:] * self._mean
         size = compute_column_norms((centered / self._scale).T)[:, None]
-        null_components = np.abs(centered @ self._null_space[:-1])
-        return null_components > self._null_tolerance * size
+        return centered @ self._null_space[:-1], self._null_tolerance * size
 
     def compute_prediction_std(self, dataset: Dataset, *, with_noise: bool) -> Array:
         """Return each row's standard deviation, or NaN if it is not identifiable."""
@@ -174,7 +177,7 @@ class WhitenedFit:
                 "and sample_weight of the fit. If they are, the solver has not "
                 "converged closely enough (fit again with the default solver, or with "
                 "a smaller tol), or a step such as TargetEncoder transforms them "
-                "differently than it did in fit (omit X and y)."
+                "differently than it did in fit (a table needs no X and y)."
             )
 
     def _find_null_space(self, dropped_norm: Floats) -> None:
@@ -218,8 +221,8 @@ def _count_observations(
         raise ValueError(
             "The fit was weighted, so weight_type is required: 'frequency' if a "
             "weight counts repeated rows, or 'precision' if it is the inverse of the "
-            "row's noise variance. Pass it to compute_coefficient_table or "
-            "predict_interval."
+            "row's noise variance. Pass it to compute_coefficient_table, "
+            "compute_influence or predict_interval."
         )
     weights = statistics.weights
     return weights.row_count if weight_type == "precision" else weights.total

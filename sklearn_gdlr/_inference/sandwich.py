@@ -52,9 +52,30 @@ def estimate_hc3(
 
 
 def estimate_clustered(
+    fit: WhitenedFit, dataset: Dataset, groupings: list[Indices]
+) -> RobustCovariance:
+    """Allow any correlation among the rows that share a code in either grouping."""
+    if len(groupings) == 1:
+        return _estimate_one_way(fit, dataset, groupings[0])
+    first_codes, second_codes = groupings
+    pairs = first_codes * (second_codes.max() + 1) + second_codes
+    _, pair_codes = np.unique(pairs, return_inverse=True)
+    first = _estimate_one_way(fit, dataset, first_codes)
+    second = _estimate_one_way(fit, dataset, second_codes)
+    both = _estimate_one_way(fit, dataset, pair_codes)  # these rows are counted twice
+    assert first.unit_leverage_rows is not None
+    assert second.unit_leverage_rows is not None
+    return RobustCovariance(
+        first.matrix + second.matrix - both.matrix,
+        min(first.degrees_of_freedom, second.degrees_of_freedom),
+        first.round_off,
+        np.concatenate([first.unit_leverage_rows, second.unit_leverage_rows]),
+    )
+
+
+def _estimate_one_way(
     fit: WhitenedFit, dataset: Dataset, codes: Indices
 ) -> RobustCovariance:
-    """Allow any correlation among the rows that share a code."""
     space = select_score_space(fit, dataset)
     merge = partial(_merge_cluster_sums, cluster_count=int(codes.max()) + 1)
 

@@ -1,5 +1,8 @@
 """Compute a coefficient table in raw terms from the covariance of a whitened fit."""
 
+from dataclasses import replace
+from typing import Any, NamedTuple
+
 import numpy as np
 from scipy import special
 from scipy.linalg import null_space
@@ -9,12 +12,19 @@ from sklearn.feature_selection import SelectorMixin
 
 from sklearn_gdlr._estimator.messages import join_names
 from sklearn_gdlr._inference.covariance import CoefficientCovariance
+from sklearn_gdlr._inference.hypotheses import TermEstimates
 from sklearn_gdlr._inference.ols import WhitenedFit
+from sklearn_gdlr._inference.terms import (
+    DummySets,
+    expand_names,
+    find_terms,
+    select_dummy_sets,
+)
 from sklearn_gdlr._linalg.array_api import Array, Floats, Mask
 from sklearn_gdlr._linalg.vectors import compute_column_norms
-from sklearn_gdlr._symbolic.expansion import expand_model
+from sklearn_gdlr._symbolic.expansion import Expansion
 from sklearn_gdlr._symbolic.pipelines import ModelParts
-from sklearn_gdlr.coefficient_table import CoefficientTable
+from sklearn_gdlr.coefficient_table import COLUMN_FORMATS, CoefficientTable
 
 _ROUND_OFF = 1e-9
 _MAX_LISTED_TERMS = 12
@@ -22,15 +32,26 @@ _MIN_SPARSE_PRODUCT_SIZE = 2**16
 _MAX_SPARSE_PRODUCT_DENSITY = 0.02
 
 
+class TableOptions(NamedTuple):
+    """The fields of a table that do not come from the fit."""
+
+    cov_type: str
+    confidence_level: float
+    max_lag: int | None
+    log_weight_sum: float | None
+    is_picklable: bool
+
+
 def build_table(
     parts: ModelParts,
+    expansion: Expansion,
+    dummy_sets: DummySets,
     fit: WhitenedFit,
     covariance: CoefficientCovariance,
-    cov_type: str,
-    level: float,
+    options: TableOptions,
 ) -> CoefficientTable:
     """Return the table of a fit, in the terms of its equation."""
-    expansion = expand_model(parts)
+    cov_type = options.cov_type
     parameterization = fit.parameterization
     matrix = expansion.matrix.toarray()
     if not parameterization.has_intercept:
@@ -51,22 +72,36 @@ def build_table(
     std_error = (norm * np.sqrt(variance) * parameterization.y_unit)[order]
     coef = (matrix @ expansion.model)[order, 0]
 
-    dependencies = fit.find_dependencies(functionals)[order]
+    null_components, null_tolerance = fit.compute_null_components(functionals[order])
+    estimates = TermEstimates(
+        coef.copy(),
+        whitened[order] * parameterization.y_unit,
+        null_components,
+        null_tolerance,
+        covariance,
+        select_dummy_sets(dummy_sets, terms),
+    )
+    dependencies = np.abs(null_components) > null_tolerance
     is_unidentifiable = dependencies.any(axis=1)
     notes = _describe_dependencies(terms, dependencies, fit)
     if parts.target_transformers:
         notes.append("The coefficients are in the units of the transformed target.")
-    if covariance.unit_leverage_rows is not None:
-        components = direction @ covariance.unit_leverage_rows.T
-        overlap = np.vecdot(components, components)
-        is_unknown = (overlap[order] > _ROUND_OFF) & ~is_unidentifiable
-        if is_unknown.any():
-            unit = "cluster" if cov_type == "cluster" else "row"
-            notes.append(
-                f"No {cov_type} standard error, because they depend on a {unit} that "
-                f"has a parameter of its own: {_join_terms(terms, is_unknown)}."
-            )
-            std_error[is_unknown] = np.nan
+    is_unknown = (
+        covariance.find_unknown_variances(direction)[order] & ~is_unidentifiable
+    )
+    if is_unknown.any():
+        unit = "cluster" if cov_type == "cluster" else "row"
+        notes.append(
+            f"No {cov_type} standard error, because they depend on a {unit} that "
+            f"has a parameter of its own: {_join_terms(terms, is_unknown)}."
+        )
+    is_negative = np.isnan(std_error) & ~is_unidentifiable & ~is_unknown
+    if is_negative.any():
+        notes.append(
+            "No standard error, because the two-way estimate of their variance is "
+            f"negative, as with few clusters: {_join_terms(terms, is_negative)}."
+        )
+    std_error[is_unknown] = np.nan
     if any(isinstance(step, SelectorMixin) for step in parts.transformers):
         notes.append("The p-values do not account for the selection of features.")
     vif = _compute_vif(fit, matrix, whitened)[order]
@@ -75,7 +110,7 @@ def build_table(
 
     t_statistic = coef / std_error
     df = covariance.degrees_of_freedom
-    radius = std_error * special.stdtrit(df, (1 + level) / 2)
+    radius = std_error * special.stdtrit(df, (1 + options.confidence_level) / 2)
     count = fit.observation_count
     effects, basis = _compute_effects(fit)
     f_statistic = _compute_f_statistic(effects, basis, covariance)
@@ -102,10 +137,31 @@ def build_table(
         residual_std=float(fit.noise_std[0] * parameterization.y_unit[0]),
         f_statistic=f_statistic,
         f_p_value=float(special.fdtrc(len(effects), df, f_statistic)),
-        cov_type=cov_type,
-        confidence_level=level,
         notes=notes,
+        _estimates=estimates,
+        cov_type=cov_type,
+        confidence_level=options.confidence_level,
+        max_lag=options.max_lag,
+        _log_weight_sum=options.log_weight_sum,
+        _is_picklable=options.is_picklable,
     )
+
+
+def select_rows(table: CoefficientTable, names: list[str]) -> CoefficientTable:
+    """Return the rows of some terms, or of the dummies of encoded columns."""
+    estimates = table._estimates
+    assert estimates is not None
+    terms = expand_names(names, estimates.dummy_sets)
+    rows = find_terms(terms, table.terms)
+    estimates = estimates._replace(
+        coef=estimates.coef[rows],
+        whitened=estimates.whitened[rows],
+        null_components=estimates.null_components[rows],
+        null_tolerance=estimates.null_tolerance[rows],
+        dummy_sets=select_dummy_sets(estimates.dummy_sets, terms),
+    )
+    columns: dict[str, Any] = {n: getattr(table, n)[rows] for n in COLUMN_FORMATS}
+    return replace(table, terms=terms, _estimates=estimates, **columns)
 
 
 def _whiten_functionals(functionals: Floats, fit: WhitenedFit) -> Floats:
@@ -135,6 +191,12 @@ def _describe_dependencies(
     for label in np.unique(labels[dependencies.any(axis=0)]):
         is_involved = dependencies[:, labels == label].any(axis=1)
         count = min(np.sum(labels == label), is_involved.sum())
+        if is_involved.sum() == 1:
+            notes.append(
+                f"Not identifiable: {_join_terms(terms, is_involved)} is constant, or "
+                "the fixed effects absorb it. Drop it."
+            )
+            continue
         notes.append(
             "Not identifiable, because they are linearly dependent: "
             f"{_join_terms(terms, is_involved)}. Drop {count if count > 1 else 'one'} "

@@ -11,6 +11,7 @@ from sklearn_gdlr._linalg.array_api import Floats
 from sklearn_gdlr._symbolic.pipelines import ModelParts
 from sklearn_gdlr._symbolic.text import format_term
 from sklearn_gdlr._symbolic.tracing import (
+    Encoding,
     StepCall,
     Term,
     Tracer,
@@ -29,6 +30,7 @@ class Expansion(NamedTuple):
     terms: list[Term]
     matrix: csr_array  # (terms + 1, d + 1)
     model: Floats  # (d + 1, k): the regressor's w over b
+    encodings: dict[str, Encoding]
 
     def name_terms(self) -> list[str]:
         """Return the name of each term. A single variable needs no quotes."""
@@ -37,6 +39,27 @@ class Expansion(NamedTuple):
             format_term(term, labels) if term[1:] else self.variables[term[0]].name
             for term in self.terms
         ]
+
+    def group_dummies(self) -> dict[str, list[tuple[list[str], bool]]]:
+        """Return the terms of each encoded column, grouped by their other factors.
+
+        The flag tells whether a group has a term for every category.
+        """
+        names = self.name_terms() if self.encodings else []
+        dummy_sets = {}
+        for column, (variables, is_complete) in self.encodings.items():
+            dummies = set(variables)
+            groups: dict[Term, list[str]] = {}
+            for term, name in zip(self.terms, names, strict=True):
+                cofactors = tuple(v for v in term if v not in dummies)
+                if len(cofactors) == len(term) - 1:
+                    groups.setdefault(cofactors, []).append(name)
+            if groups and column not in names:
+                dummy_sets[column] = [
+                    (group, is_complete and len(group) == len(dummies))
+                    for group in groups.values()
+                ]
+        return dummy_sets
 
     def compute_cancellation(self) -> Floats:
         """Return a bound on the raw terms of each column, which cancel to its mean."""
@@ -87,4 +110,5 @@ def _trace_model(
     indices = [rows[term] for column in columns for term in column]
     indptr = np.cumsum([0, *map(len, columns)])
     transposed = csr_array((values, indices, indptr), shape=(len(columns), len(rows)))
-    return Expansion(names, tracer.variables, terms, transposed.T.tocsr(), model)
+    matrix = transposed.T.tocsr()
+    return Expansion(names, tracer.variables, terms, matrix, model, tracer.encodings)

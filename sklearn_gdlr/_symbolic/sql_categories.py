@@ -8,6 +8,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
 from sqlglot import exp
 
+from sklearn_gdlr._estimator.sklearn_compat import get_fill_dtype
 from sklearn_gdlr._symbolic.sql_expressions import (
     Node,
     SqlColumn,
@@ -25,7 +26,7 @@ from sklearn_gdlr._symbolic.sql_expressions import (
 def translate_imputer(step: SimpleImputer, columns: list[SqlColumn]) -> list[SqlColumn]:
     """Return the imputed columns, and then the indicators."""
     # transform converts the statistics to the dtype of the training data.
-    fill_dtype = getattr(step, "_fill_dtype", step.statistics_.dtype)
+    fill_dtype = get_fill_dtype(step)
     (marker,) = _normalize_missing([step.missing_values])
     outputs = []
     for index, column in enumerate(columns):

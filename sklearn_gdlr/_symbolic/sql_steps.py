@@ -48,10 +48,10 @@ from sklearn_gdlr._symbolic.tracing import (
     Columns,
     StepCall,
     Tracer,
-    _describe_terms,
-    _get_offset_and_scale,
-    _has_interfering_branches,
-    _has_interfering_slices,
+    describe_terms,
+    get_offset_and_scale,
+    has_interfering_branches,
+    has_interfering_slices,
 )
 from sklearn_gdlr.polynomial import PolynomialFeatures
 from sklearn_gdlr.scaling import FeatureScaler
@@ -134,7 +134,7 @@ def _translate_expansion(
 ) -> list[SqlColumn]:
     columns = list(map(_reject_null, columns))
     outputs = []
-    for factors in _describe_terms(step).generate_factors():
+    for factors in describe_terms(step).generate_factors():
         inputs = [columns[index] for index in factors]
         product = build_product([column.number for column in inputs])
         outputs.append(derive_column(product, inputs))
@@ -169,7 +169,7 @@ def _translate_selector(
 def _translate_column_transformer(
     step: ColumnTransformer, columns: list[SqlColumn]
 ) -> list[SqlColumn]:
-    if _has_interfering_slices(step):
+    if has_interfering_slices(step):
         raise _build_interference_error(step)
     outputs = []
     for name, branch, _ in step.transformers_:
@@ -182,7 +182,7 @@ def _translate_column_transformer(
 
 @_translate_step.register
 def _translate_union(step: FeatureUnion, columns: list[SqlColumn]) -> list[SqlColumn]:
-    if _has_interfering_branches(step, len(columns)):
+    if has_interfering_branches(step, len(columns)):
         raise _build_interference_error(step)
     outputs = []
     for name, branch in step.transformer_list:
@@ -205,7 +205,7 @@ def _translate_branch(
 
 
 def _list_offsets_and_scales(step: Any, column_count: int) -> list[tuple[float, float]]:
-    offset, scale = _get_offset_and_scale(step)
+    offset, scale = get_offset_and_scale(step)
     offsets = np.broadcast_to(move_to_host(offset), column_count)
     scales = np.broadcast_to(move_to_host(scale), column_count)
     return list(zip(offsets.tolist(), scales.tolist(), strict=True))

@@ -58,6 +58,13 @@ class Variable(NamedTuple):
     scale: float = 1.0
 
 
+class Encoding(NamedTuple):
+    """The dummies of a one-hot encoded column."""
+
+    variables: list[int]
+    is_complete: bool  # whether no category is dropped
+
+
 class StepCall(NamedTuple):
     """What a step receives, where it is in the model, and how many outputs it has."""
 
@@ -80,6 +87,7 @@ class Tracer:
     def __init__(self, names: Sequence[str], centers: dict[int, float]) -> None:
         self.variables: list[Variable] = []
         self.suggested_centers: dict[int, float] = {}
+        self.encodings: dict[str, Encoding] = {}
         self._centers = centers
         self.inputs = list(map(self._add_variable, list_raw_variables(names)))
 
@@ -138,7 +146,7 @@ class Tracer:
             return self._trace_opaque(step, call)
         offsets, scales = (
             np.broadcast_to(move_to_host(values), len(call.columns)).tolist()
-            for values in _get_offset_and_scale(step)
+            for values in get_offset_and_scale(step)
         )
         outputs = []
         for column, offset, scale in zip(call.columns, offsets, scales, strict=True):
@@ -152,7 +160,7 @@ class Tracer:
         step: PolynomialFeatures | preprocessing.PolynomialFeatures,
         call: StepCall,
     ) -> Columns:
-        monomials = _describe_terms(step)
+        monomials = describe_terms(step)
         monomials.check_term_count("an equation")
         for column in call.columns:
             _check_power_size(column, monomials.max_degree)
@@ -190,6 +198,12 @@ class Tracer:
         encoder.feature_name_combiner = lambda name, category: f"[{name} = {category}]"
         inputs = self._name_columns(call.columns)
         names = OneHotEncoder.get_feature_names_out(encoder, inputs)
+        encoder.feature_name_combiner = lambda name, _: name
+        sources = OneHotEncoder.get_feature_names_out(encoder, inputs)
+        dropped = [None] * len(inputs) if step.drop_idx_ is None else step.drop_idx_
+        for name, dropped_index in zip(inputs, dropped, strict=True):
+            indices = len(self.variables) + np.flatnonzero(sources == name)
+            self.encodings[name] = Encoding(indices.tolist(), dropped_index is None)
         variables = (
             Variable(name, name, call.chain, j) for j, name in enumerate(names)
         )
@@ -230,7 +244,7 @@ class Tracer:
 
     @trace_step.register
     def _trace_branches(self, step: ColumnTransformer, call: StepCall) -> Columns:
-        if _has_interfering_slices(step):
+        if has_interfering_slices(step):
             return self._trace_opaque(step, call)
         outputs = []
         for name, branch, key in step.transformers_:
@@ -246,7 +260,7 @@ class Tracer:
 
     @trace_step.register
     def _trace_union(self, step: FeatureUnion, call: StepCall) -> Columns:
-        if _has_interfering_branches(step, len(call.columns)):
+        if has_interfering_branches(step, len(call.columns)):
             return self._trace_opaque(step, call)
         call = StepCall(call.columns, call.chain[:-1], output_count=None)
         return [
@@ -350,7 +364,7 @@ def _list_transformers(branch: Any) -> list[Any]:
     return [step for _, step in list_steps(branch, method="transform")]
 
 
-def _has_interfering_branches(union: FeatureUnion, column_count: int) -> bool:
+def has_interfering_branches(union: FeatureUnion, column_count: int) -> bool:
     """Return whether a branch changes the input that all branches share."""
     names = getattr(union, "feature_names_in_", None)
     branches = [branch for _, branch in union.transformer_list if branch != "drop"]
@@ -360,7 +374,7 @@ def _has_interfering_branches(union: FeatureUnion, column_count: int) -> bool:
     )
 
 
-def _has_interfering_slices(step: ColumnTransformer) -> bool:
+def has_interfering_slices(step: ColumnTransformer) -> bool:
     """Return whether a branch changes a view of columns that another branch reads."""
     branches = [
         (branch, key, get_selected_columns(step, name))
@@ -425,7 +439,8 @@ def _copy_without_names(step: Any) -> Any:
     return step
 
 
-def _get_offset_and_scale(step: Any) -> tuple[Any, Any]:
+def get_offset_and_scale(step: Any) -> tuple[Any, Any]:
+    """Return the offset and scale of a scaler's (x - offset) / scale."""
     match step:
         case FeatureScaler():
             return step.offset_, step.scale_
@@ -440,7 +455,7 @@ def _get_offset_and_scale(step: Any) -> tuple[Any, Any]:
     return 0.0, step.scale_
 
 
-def _describe_terms(step: Any) -> Monomials:
+def describe_terms(step: Any) -> Monomials:
     """Describe either library's expansion without `powers_`, which is terms × d."""
     if isinstance(step, PolynomialFeatures):
         return get_monomials(step)

@@ -11,6 +11,27 @@ from sklearn_gdlr._data.inputs.sources import get_schema, wrap_input
 from sklearn_gdlr._linalg.array_api import Indices, is_device_array, move_to_host
 
 
+def validate_groupings(groups: Any, X: Any, row_count: int) -> list[Indices]:
+    """Return the codes of each column of `groups`, which has one or two."""
+    check_row_alignment(X=X, groups=groups)
+    groups = wrap_frame(groups.compute() if is_dask(groups) else groups, "groups")
+    columns: list[Any]
+    if isinstance(groups, nw.DataFrame):
+        columns = list(groups.iter_columns())
+    elif not isinstance(groups, nw.Series) and np.ndim(groups) == 2:
+        is_array = hasattr(groups, "shape")
+        table = groups if is_array else np.asarray(groups, dtype=object)
+        columns = [table[:, j] for j in range(table.shape[1])]
+    else:
+        columns = [groups]
+    if len(columns) not in (1, 2):
+        raise ValueError(
+            f"groups has {len(columns)} columns, but needs 1 or 2, with a row for each "
+            "row of X."
+        )
+    return [validate_groups(column, None, row_count) for column in columns]
+
+
 def validate_groups(groups: Any, X: Any, row_count: int) -> Indices:
     """Return an integer code for each row's group, in the order of the labels."""
     check_row_alignment(X=X, groups=groups)
