@@ -19,6 +19,7 @@ from sklearn_gdlr.plots import (
     animate_descent,
 )
 from sklearn_gdlr.polynomial import PolynomialFeatures
+from sklearn_gdlr.quantile import GDQuantileRegression
 from sklearn_gdlr.regression import GDLinearRegression
 from sklearn_gdlr.scaling import FeatureScaler, needs_scaling
 from sklearn_gdlr.wald_test import WaldTest
@@ -36,6 +37,7 @@ __all__ = [
     "GDHuberRegression",
     "GDLinearRegression",
     "GDLinearRegressionCV",
+    "GDQuantileRegression",
     "Influence",
     "LearningRateDisplay",
     "LossCurveDisplay",

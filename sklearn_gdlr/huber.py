@@ -11,6 +11,7 @@ from sklearn_gdlr._estimator.base import fit_atomically
 from sklearn_gdlr._estimator.callbacks import FitReporter
 from sklearn_gdlr._estimator.linear_model import (
     BaseLinearRegressor,
+    check_factor_size,
     check_single_target,
 )
 from sklearn_gdlr._estimator.parameters import resolve_tol
@@ -24,9 +25,7 @@ from sklearn_gdlr._linalg.array_api import (
 from sklearn_gdlr._objectives.penalty import Regularization
 from sklearn_gdlr._objectives.problem import HuberLoss, Problem
 from sklearn_gdlr._solvers.config import SolverConfig
-from sklearn_gdlr._solvers.plan import can_factor
 from sklearn_gdlr._solvers.solve import solve_problem
-from sklearn_gdlr._statistics.sufficient import MAX_FACTOR_FEATURES
 
 
 class GDHuberRegression(BaseLinearRegressor):
@@ -134,13 +133,7 @@ n_features)
         reporter = FitReporter(self, "fit", X, y, sample_weight, params)
         dataset = validate_input(X, y, sample_weight, estimator=self, reset=True)
         check_single_target(self, dataset)
-        if not can_factor(dataset):
-            raise ValueError(
-                "GDHuberRegression needs a d × d factor, which is limited to "
-                f"{MAX_FACTOR_FEATURES:,} features, and X has "
-                f"{dataset.feature_count:,}. Select fewer features, or use "
-                "sklearn.linear_model.SGDRegressor(loss='huber') on scaled data."
-            )
+        check_factor_size(self, dataset, "SGDRegressor(loss='huber') on scaled data")
         problem = Problem(
             rows=dataset,
             fit_intercept=self.fit_intercept,

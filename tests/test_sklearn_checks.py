@@ -22,6 +22,7 @@ from sklearn_gdlr import (
     GDHuberRegression,
     GDLinearRegression,
     GDLinearRegressionCV,
+    GDQuantileRegression,
     PolynomialFeatures,
 )
 from tests.helpers import SOLVERS, generate_linear_data
@@ -38,6 +39,7 @@ ESTIMATORS = [
     GDLinearRegressionCV(),
     GDLinearRegressionCV(l1_regularization="auto"),
     GDHuberRegression(),
+    GDQuantileRegression(),
     *TRANSFORMERS,
 ]
 

@@ -23,11 +23,13 @@ from sklearn_gdlr._linalg.array_api import (
     Floats,
     get_namespace,
 )
+from sklearn_gdlr._solvers.plan import can_factor
 from sklearn_gdlr._statistics.moments import (
     Moments,
     check_total_weight,
     compute_moments,
 )
+from sklearn_gdlr._statistics.sufficient import MAX_FACTOR_FEATURES
 
 
 class BaseLinearRegressor(RegressorMixin, BaseGDEstimator):
@@ -150,3 +152,13 @@ def check_single_target(estimator: Any, dataset: Dataset) -> None:
             "A column-vector y was passed when a 1d array was expected. Pass y.ravel()."
         )
         emit_warning(message, DataConversionWarning)
+
+
+def check_factor_size(estimator: Any, dataset: Dataset, alternative: str) -> None:
+    """Raise an error if a robust estimator cannot factor the columns."""
+    if not can_factor(dataset):
+        raise ValueError(
+            f"{type(estimator).__name__} needs a d × d factor, which is limited to "
+            f"{MAX_FACTOR_FEATURES:,} features, and X has {dataset.feature_count:,}. "
+            f"Select fewer features, or use sklearn.linear_model.{alternative}."
+        )

@@ -108,6 +108,12 @@ def _explain_nonconvergence(
     estimator: Any, result: FitResult, config: SolverConfig
 ) -> str:
     """Return the warning for a solver that reached `max_iter`."""
+    if result.strategy == "interior point":
+        return (
+            f"The solver did not converge in {len(result.losses) - 1} iterations: the "
+            f"relative excess of its cost may be {result.distance:.2g}, and tol is "
+            f"{result.tol:.2g}. Raise max_iter or tol."
+        )
     report = (
         f"The solver did not converge in {len(result.losses) - 1} iterations: its "
         f"predictions may be {result.distance:.2g} standard deviations of y from the "

@@ -21,7 +21,14 @@ class HuberLoss:
     epsilon: float
 
 
-type Loss = SquaredLoss | HuberLoss
+@dataclass(frozen=True)
+class QuantileLoss:
+    """The pinball loss, whose minimum has `quantile` of the rows below it."""
+
+    quantile: float
+
+
+type Loss = SquaredLoss | HuberLoss | QuantileLoss
 
 
 class Problem(NamedTuple):

@@ -1,7 +1,7 @@
 """The choice of algorithm, from the shape of the problem and none of its values."""
 
 from sklearn_gdlr._data.dataset import Dataset
-from sklearn_gdlr._objectives.problem import HuberLoss, Problem
+from sklearn_gdlr._objectives.problem import HuberLoss, Problem, QuantileLoss
 from sklearn_gdlr._solvers.config import SolverConfig
 from sklearn_gdlr._statistics.sufficient import MAX_FACTOR_FEATURES
 
@@ -18,6 +18,8 @@ def select_plan(problem: Problem, config: SolverConfig) -> list[str]:
     """Return the strategies to try, in order. All but the last may decline."""
     if isinstance(problem.loss, HuberLoss):
         return ["Newton"]
+    if isinstance(problem.loss, QuantileLoss):
+        return ["interior point"]
     if config.name != "conjugate":
         return ["descent"]
     is_smooth = problem.regularization.is_smooth

@@ -24,6 +24,7 @@ from sklearn_gdlr._solvers.plan import (
 )
 from sklearn_gdlr._solvers.result import FitResult
 from sklearn_gdlr._solvers.robust.newton import solve_by_newton
+from sklearn_gdlr._solvers.robust.quantile import solve_by_interior_point
 
 LEARNING_RATE_SOLVERS: dict[str, type[LearningRateSolver]] = {
     "batch": BatchGradientDescent,
@@ -86,4 +87,5 @@ _STRATEGIES: dict[str, Callable[[Problem, SolverConfig], FitResult | None]] = {
     "active set": solve_by_active_set,
     "working set": solve_by_working_set,
     "Newton": solve_by_newton,
+    "interior point": solve_by_interior_point,
 }
