@@ -15,6 +15,7 @@ from sklearn_gdlr import (
     GDHuberRegression,
     GDLinearRegression,
     GDLinearRegressionCV,
+    GDQuantileRegression,
     Influence,
     PolynomialFeatures,
     compute_coefficient_table,
@@ -82,6 +83,10 @@ def main():
                 "",
             )
         )
+
+    X, y = generate_dense(1_000_000, 50)
+    fraction = measure_extra_bytes(GDQuantileRegression(0.9).fit, X, y) / X.nbytes
+    print(format_row("quantile 1,000,000 × 50", f"{fraction:.3f}", ""))
 
     X, _ = generate_dense(1_000_000, 10)
     for own, peer in [

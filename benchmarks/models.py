@@ -1,4 +1,4 @@
-"""Penalties, cross-validation, Huber and inference, each beside its peer."""
+"""Penalties, cross-validation, Huber, quantiles and inference, each beside its peer."""
 
 from functools import partial
 from importlib.util import find_spec
@@ -7,9 +7,17 @@ from types import SimpleNamespace
 import numpy as np
 from scipy import sparse
 from scipy.optimize import lsq_linear
-from sklearn.linear_model import HuberRegressor, Lasso, LassoCV, Ridge, RidgeCV
+from sklearn.linear_model import (
+    HuberRegressor,
+    Lasso,
+    LassoCV,
+    QuantileRegressor,
+    Ridge,
+    RidgeCV,
+)
+from sklearn.metrics import mean_pinball_loss
 from sklearn.model_selection import GridSearchCV, LeaveOneOut
-from statsmodels.api import OLS, add_constant
+from statsmodels.api import OLS, QuantReg, add_constant
 
 from benchmarks.datasets import (
     build_difference_metric,
@@ -22,11 +30,13 @@ from sklearn_gdlr import (
     GDHuberRegression,
     GDLinearRegression,
     GDLinearRegressionCV,
+    GDQuantileRegression,
     compute_coefficient_table,
     compute_influence,
 )
 
 RIDGE_GRID = np.geomspace(1e-3, 1e5, 50)
+MAX_LINEAR_PROGRAM_ROW_COUNT = 10_000  # QuantileRegressor is too slow on more rows
 
 
 def compute_gradient(X, residual):
@@ -139,6 +149,41 @@ def compare_huber(X, y):
     return BenchmarkCase(
         partial(GDHuberRegression().fit, X, y), peers, compute_error, 1e-8
     )
+
+
+def compute_min_pinball_loss(design, y, parameters, quantile):
+    """Return the loss at the vertex nearest to `parameters`, verified by its dual."""
+    residual = y - design @ parameters
+    basis = np.argsort(np.abs(residual))[: design.shape[1]]
+    predictions = design @ np.linalg.solve(design[basis], y[basis])
+    subgradient = quantile - (y < predictions)
+    subgradient[basis] = 0
+    dual = np.linalg.solve(design[basis].T, -design.T @ subgradient)
+    if dual.min() < quantile - 1 - 1e-9 or dual.max() > quantile + 1e-9:
+        raise ValueError(f"The vertex is not optimal for {quantile=}: {dual=}.")
+    return mean_pinball_loss(y, predictions, alpha=quantile)
+
+
+def build_quantile(m, d, quantile=0.9):
+    X, y = generate_correlated(m, d)
+    design = add_constant(X)
+
+    def fit_parameters(estimator):
+        estimator.fit(X, y)
+        return np.append(estimator.intercept_, estimator.coef_)
+
+    fit_own = partial(fit_parameters, GDQuantileRegression(quantile))
+    min_loss = compute_min_pinball_loss(design, y, fit_own(), quantile)
+
+    def compute_error(parameters):
+        loss = mean_pinball_loss(y, design @ parameters, alpha=quantile)
+        return abs(loss / min_loss - 1)
+
+    peers = {"statsmodels": lambda: QuantReg(y, design).fit(quantile).params}
+    if m <= MAX_LINEAR_PROGRAM_ROW_COUNT:
+        peer = QuantileRegressor(quantile=quantile, alpha=0)
+        peers["QuantileRegressor"] = partial(fit_parameters, peer)
+    return BenchmarkCase(fit_own, peers, compute_error)
 
 
 def build_bounds(m, d):
@@ -274,6 +319,9 @@ CASES = {
         for job, build in JOBS.items()
         for name, shape in SHAPES.items()
     },
+    "quantile 300 × 10": (build_quantile, 300, 10),
+    "quantile 10k × 10": (build_quantile, 10_000, 10),
+    "quantile 100k × 20": (build_quantile, 100_000, 20),
     "wide lasso 500 × 20k, strong": (build_wide_lasso, 500, 20_000, 0.1),
     "wide lasso 500 × 20k, weak": (build_wide_lasso, 500, 20_000, 0.01),
     "sparse lasso 100k × 20k, strong": (build_wide_lasso, 100_000, 20_000, 0.1, 1e-3),

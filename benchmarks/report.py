@@ -28,14 +28,14 @@ def update_tables(suites):
 
 
 def draw_chart(results):
-    """Draw the ratio against the fastest peer of each case."""
+    """Draw the ratio against the fastest peer of each case with an external peer."""
     fastest = {
         name: min(
             (seconds / result["time"], peer)
             for peer, (seconds, _) in result["peers"].items()
         )
         for name, result in results.items()
-        if result["is_correct"]
+        if result["is_correct"] and set(result["peers"]) != {"our fit alone"}
     }
     ratios = [ratio for ratio, _ in fastest.values()]
     figure = Figure(figsize=(9, 0.19 * len(fastest) + 1), layout="constrained")
