@@ -76,7 +76,7 @@ def _merge_regressors(merged: GDLinearRegression, parts: list[Any]) -> None:
     layout = state.ModelLayout(
         merged.coef_.ndim == 1, merged.coef_, merged.fit_intercept
     )
-    state.store_result(merged, result, config, layout)
+    state.store_result(merged, result, layout)
     is_checkpoint = all(map(state.is_checkpoint, parts))
     state.store_statistics(merged, statistics, is_checkpoint=is_checkpoint)
     warn_on_result(merged, result, config)

@@ -258,7 +258,7 @@ n_features)
             state.store_statistics(self, None)  # callbacks must not see the last fit's
             problem = build_problem(self, dataset)
             result = solve_problem(problem, config._replace(callback=callback))
-            state.store_result(self, result, config, layout)
+            state.store_result(self, result, layout)
             state.store_fit_statistics(self, problem, result)
         warn_on_result(self, result, config)
         return self
@@ -314,7 +314,7 @@ n_features)
                 problem = build_statistics_problem(self, statistics)
             with reporter.report_fit(config.max_iter, layout) as callback:
                 result = solve_problem(problem, config._replace(callback=callback))
-                state.store_result(self, result, config, layout)
+                state.store_result(self, result, layout)
                 state.store_statistics(self, problem.statistics, is_checkpoint=True)
             warn_on_result(self, result, config)
             if config.is_chunk and warn_on_slow_stream(self, result, config):

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from decimal import ROUND_DOWN, Context
 from pathlib import Path
 from typing import Any
 
@@ -89,19 +90,23 @@ def is_at_noise_floor(losses: Floats) -> bool:
     return len(later) > 1 and bool(is_constant or (np.diff(later) > 0).mean() > 1 / 3)
 
 
-def explain_divergence(estimator: Any, result: FitResult, config: SolverConfig) -> str:
+def explain_divergence(estimator: Any, result: FitResult) -> str:
     """Return the message of a DivergenceError."""
     assert result.descent is not None
-    is_estimate = config.name == "minibatch"
-    limit = "a safe limit" if is_estimate else "the largest stable rate"
+    # scikit-learn prints a traceback for each distinct text, so folds should agree.
+    limit = _round_down(result.descent.max_learning_rate)
     scaling = _describe_unscaled_columns(estimator, result)
-    remedies = ["Lower learning_rate well below that limit", "set learning_rate='auto'"]
+    remedy = "Use FeatureScaler()" if scaling else "Lower learning_rate"
     return (
         f"Gradient descent diverged: learning_rate={result.descent.learning_rate:.6g} "
-        f"overshoots the minimum, so the cost grows. On this data {limit} is just "
-        f"under {result.descent.max_learning_rate:.4g}.{scaling} "
-        f"{_join_remedies(remedies, scaling)}"
+        f"is too large. Rates below {limit:g} are stable here.{scaling} {remedy}, or "
+        "set learning_rate='auto'."
     )
+
+
+def _round_down(value: float) -> float:
+    """Return `value` rounded down to one significant digit."""
+    return float(Context(prec=1, rounding=ROUND_DOWN).create_decimal(value))
 
 
 def _explain_nonconvergence(

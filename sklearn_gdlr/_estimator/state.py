@@ -14,7 +14,7 @@ from sklearn_gdlr._linalg.array_api import Array, Floats, move_to_device
 from sklearn_gdlr._linalg.factorization import count_leading_true
 from sklearn_gdlr._objectives.parameterization import OUT_OF_RANGE_MESSAGE
 from sklearn_gdlr._objectives.problem import Problem
-from sklearn_gdlr._solvers.config import IncrementalState, SolverConfig
+from sklearn_gdlr._solvers.config import IncrementalState
 from sklearn_gdlr._solvers.result import FitResult, Status
 from sklearn_gdlr._statistics.sufficient import SufficientStatistics
 from sklearn_gdlr.exceptions import DivergenceError
@@ -81,9 +81,7 @@ def store_iterations(estimator: Any, result: FitResult, layout: ModelLayout) -> 
     estimator.loss_curve_ = move_to_device(result.losses, layout.device_reference)
 
 
-def store_result(
-    estimator: Any, result: FitResult, config: SolverConfig, layout: ModelLayout
-) -> None:
+def store_result(estimator: Any, result: FitResult, layout: ModelLayout) -> None:
     """Set the attributes of a `GDLinearRegression`, or raise a DivergenceError."""
     descent = result.descent
     if descent and result.status is Status.DIVERGED:
@@ -91,7 +89,7 @@ def store_result(
         path: tuple[Floats, ...] = ()
         if result.path is not None:
             path = unstack_model(result.path[:count], is_target_1d=layout.is_target_1d)
-        message = explain_divergence(estimator, result, config)
+        message = explain_divergence(estimator, result)
         raise DivergenceError(
             message, descent.max_learning_rate, result.losses[:count], *path
         )

@@ -164,7 +164,7 @@ def test_divergence_error_pickles_its_attributes(rate):
     assert_allclose(np.column_stack([error.coef_path, error.intercept_path]), path)
     assert_allclose(error.max_learning_rate, 2 / compute_lipschitz_constant(X))
     assert f"learning_rate={rate:g}" in str(error)
-    assert f"{error.max_learning_rate:.4g}" in str(error)
+    assert f"Rates below {int(error.max_learning_rate)} are stable" in str(error)
 
 
 @pytest.mark.parametrize("solver", LEARNING_RATE_SOLVERS)
@@ -185,6 +185,22 @@ def test_advice_names_the_columns_to_scale():
     with pytest.raises(DivergenceError) as caught:
         GDLinearRegression(10).fit(X, y)
     assert "need scaling" not in str(caught.value)
+
+
+def test_divergence_message_has_a_stable_rate_on_which_folds_agree():
+    X, y = generate_linear_data()
+    X = np.column_stack([X, X, X])
+    X = (X - X.mean(axis=0)) / X.std(axis=0)
+    errors = []
+    for first_row in range(3):
+        with pytest.raises(DivergenceError) as caught:
+            GDLinearRegression(10).fit(X[first_row:], y[first_row:])
+        errors.append(caught.value)
+    (message,) = set(map(str, errors))
+    rate = float(message.partition("Rates below ")[2].split()[0])
+    limits = {error.max_learning_rate for error in errors}
+    assert len(limits) == 3
+    assert all(limit / 2 < rate <= limit for limit in limits)
 
 
 def test_fit_rejects_features_whose_hessian_overflows():
