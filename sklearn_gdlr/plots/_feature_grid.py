@@ -11,6 +11,7 @@ from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, TargetEncoder
 from sklearn_gdlr._data.block import get_operations
 from sklearn_gdlr._data.inputs.conversion import convert_to_numbers, wrap_frame
 from sklearn_gdlr._linalg.array_api import Floats, move_to_device, move_to_host
+from sklearn_gdlr.plots._style import format_column_name
 
 _CURVE_POINT_COUNT = 300
 
@@ -83,7 +84,7 @@ def _build_frame_grid(frame: Any, index: int) -> FeatureGrid:
     backend = nw.get_native_namespace(frame)
     columns[name] = nw.new_series(name, grid, backend=backend)
     rows = nw.from_dict(columns, backend=backend)
-    return FeatureGrid(str(name), x, grid, rows.to_native())
+    return FeatureGrid(format_column_name(name), x, grid, rows.to_native())
 
 
 def _span_values(values: Floats) -> Floats:

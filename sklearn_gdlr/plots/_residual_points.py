@@ -12,6 +12,7 @@ from sklearn_gdlr._data.inputs.labels import check_row_alignment
 from sklearn_gdlr._estimator.validation import validate_input
 from sklearn_gdlr._linalg.array_api import Floats, Indices, move_to_host
 from sklearn_gdlr._symbolic.pipelines import split_model, transform_target
+from sklearn_gdlr.plots._style import get_target_name
 
 _MAX_POINT_COUNT = 20_000
 _EXTREME_COUNT = 250  # the rows that a sample retains, for each end of each criterion
@@ -44,7 +45,7 @@ def compute_residuals(
             f"{weight_type!r}."
         )
     check_row_alignment(X=X, y=y, sample_weight=sample_weight)
-    target_name = str(getattr(y, "name", None) or "y")
+    target_name = get_target_name(y)
     actual = move_to_host(convert_to_numbers(wrap_frame(y, "y"), "y"))
     parts = split_model(estimator)
     if parts.target_transformers:

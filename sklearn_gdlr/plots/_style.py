@@ -1,5 +1,6 @@
 """Drawing conventions that the Displays share. Colors come from the active style."""
 
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -59,6 +60,16 @@ def set_labels(ax: Any, x: str, y: str) -> None:
     ax.set_ylabel(y, **LITERAL_TEXT)
 
 
+def format_column_name(name: Any) -> str:
+    """Return an axis label. A bare integer would look like a tick label."""
+    return f"column {name}" if isinstance(name, Integral) else str(name)
+
+
+def get_target_name(y: Any) -> str:
+    """Return the name of a series, or "y"."""
+    return format_column_name(getattr(y, "name", None) or "y")
+
+
 def add_prefix(name: str | None, label: str) -> str:
     """Return a legend label, after the Display's name if it has one."""
     return f"{name}: {label}" if name else label
@@ -70,7 +81,6 @@ def draw_legend(
     *,
     title: str | None = None,
     is_beside: bool = False,
-    is_stacked: bool = False,
 ) -> Any:
     """Draw the legend outside the data, with each label once and as literal text."""
     if lines:
@@ -78,24 +88,51 @@ def draw_legend(
     else:
         lines, labels = ax.get_legend_handles_labels()
     entries = dict(zip(labels, lines, strict=True))
-    position: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
-    if not is_beside:
-        position = {"loc": "lower center", "bbox_to_anchor": (0.5, 1)}
-        position["ncols"] = 3 if max(map(len, entries)) < 25 else 2
-    if is_stacked:
-        position["ncols"] = 1
+    if is_beside:
+        return _add_legend(
+            ax, entries, title=title, loc="upper left", bbox_to_anchor=(1, 1)
+        )
+    transform = _get_transform_above_offset_text(ax)
+    for column_count in (3, 2, 1):
+        legend = _add_legend(
+            ax,
+            entries,
+            title=title,
+            loc="lower center",
+            bbox_to_anchor=(0.5, 1),
+            bbox_transform=transform,
+            ncols=column_count,
+        )
+        if legend.get_window_extent().width <= ax.bbox.width:
+            break
+    return legend
+
+
+def _add_legend(ax: Any, entries: dict[str, Any], **options: Any) -> Any:
     legend = ax.legend(
         entries.values(),
         entries,
-        title=title,
         frameon=False,
         columnspacing=1,
         handletextpad=0.4,
-        **position,
+        **options,
     )
     for text in legend.get_texts():
         text.set(**LITERAL_TEXT)
     return legend
+
+
+def _get_transform_above_offset_text(ax: Any) -> Any:
+    """Return axes coordinates, shifted above any factor such as 1e6 on the y axis."""
+    from matplotlib.transforms import offset_copy
+
+    formatter = ax.yaxis.get_major_formatter()
+    formatter.set_locs(ax.yaxis.get_majorticklocs())
+    if not formatter.get_offset():
+        return ax.transAxes
+    height = ax.yaxis.get_offset_text().get_fontsize()
+    figure = ax.get_figure(root=True)
+    return offset_copy(ax.transAxes, figure, y=height, units="points")
 
 
 def get_used_limits(ax: Any) -> Floats | None:

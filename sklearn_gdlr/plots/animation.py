@@ -89,7 +89,7 @@ def animate_descent(
     descent = build_path_display(DescentPathDisplay, section).plot(path_ax)
     loss = LossCurveDisplay(recording.losses[: len(path)]).plot(loss_ax, marker="")
     traces = {line: line.get_xydata() for line in (descent.line_, loss.line_)}
-    loss_ax.set_title(" ")
+    loss_ax.set_title(" \n ")  # reserves two lines in the layout
     figure.draw_without_rendering()
     figure.set_layout_engine("none")  # the axes must not move between frames
 
@@ -103,7 +103,10 @@ def animate_descent(
             visible = points[: iteration + 1]
             line.set(data=visible.T, marker="o", markersize=6, markevery=[-1])
         cost = recording.losses[iteration]
-        loss_ax.set_title(f"Iteration {iteration:,}: J = {cost:.4g}")
+        title = f"Iteration {iteration:,}: J = {cost:.4g}"
+        if iteration == iterations[-1] and recording.outcome != "converged":
+            title += "\nNot converged"
+        loss_ax.set_title(title)
 
     animation = FuncAnimation(
         figure, draw_frame, iterations.tolist(), interval=_FRAME_INTERVAL

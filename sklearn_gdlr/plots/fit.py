@@ -22,6 +22,7 @@ from sklearn_gdlr.plots._feature_grid import FeatureGrid, build_grid
 from sklearn_gdlr.plots._recording import get_regressor, record_descent
 
 _MAX_POINT_COUNT = 20_000
+_MAX_SEGMENT_COUNT = 300
 _MAX_OVERSHOOT = 0.5  # how far the axes follow a curve, relative to the data's range
 
 
@@ -61,7 +62,7 @@ class FitDisplay:
     lines_ : list of matplotlib Line2D
         Every curve.
     residuals_ : matplotlib LineCollection or None
-        The residual segments.
+        The residual segments: at most the 300 longest.
     ax_, figure_ : matplotlib Axes and Figure
         Where they were drawn.
 
@@ -122,7 +123,8 @@ class FitDisplay:
             Draw the model after these iterations. Without ``store_path=True``, the
             descent is repeated on X and y.
         show_residuals : bool, default=False
-            Draw a segment from each point to its prediction.
+            Draw a segment from each point to the curve. With `feature` and other
+            columns, the points are partial residuals: the curve plus each residual.
         ax : matplotlib Axes, default=None
             Where to draw. By default a new figure.
         name : str, default=None
@@ -156,7 +158,13 @@ class FitDisplay:
             }
             if show_residuals:
                 (predicted,) = predict_iterates(parts, models[:, -1:], sample.X)
-        if show_residuals:
+        if show_residuals and grid and np.shape(grid.rows)[1] > 1:
+            drawn = curves[-1] if iterations is not None else values
+            ends = np.interp(grid.data_values, grid.values, drawn)
+            display.points[:, 1] = ends + (sample.y - predicted)
+            display.names = grid.name, f"{sample.target_name} (partial residual)"
+            display.residual_ends = ends
+        elif show_residuals:
             display.residual_ends = predicted if grid else sample.y
         return display.plot(ax, name=name, line_kwargs=line_kwargs)
 
@@ -195,7 +203,7 @@ class FitDisplay:
         self.scatter_ = ax.scatter(
             *self.points.T,
             s=24 / density**1.3,
-            alpha=0.6 / density,
+            alpha=0.6 / np.sqrt(density),
             color=None if is_diagonal else neutral,
             linewidths=0,
             rasterized=len(self.points) > 5000,
@@ -203,14 +211,7 @@ class FitDisplay:
         )
         self.residuals_ = None
         if self.residual_ends is not None:
-            self.residuals_ = ax.vlines(
-                *self.points.T,
-                self.residual_ends,
-                color=self.line_.get_color(),
-                linewidth=0.8,
-                alpha=0.6,
-                label="Residuals",
-            )
+            self.residuals_ = self._draw_residuals(ax, self.residual_ends)
         self._limit_y_axis(ax, np.concatenate(list(curves.values()))[:, 1], used)
         _style.set_labels(ax, *self.names)
         for handle in _style.draw_legend(ax).legend_handles:
@@ -220,10 +221,28 @@ class FitDisplay:
         self.figure_ = ax.figure
         return self
 
+    def _draw_residuals(self, ax: Any, ends: Floats) -> Any:
+        """Draw segments behind the points, and few enough to leave those visible."""
+        rows = np.arange(len(self.points))
+        label = "Residuals"
+        if len(rows) > _MAX_SEGMENT_COUNT:
+            lengths = np.abs(self.points[:, 1] - ends)
+            rows = np.argsort(-lengths)[:_MAX_SEGMENT_COUNT]
+            label = f"{_MAX_SEGMENT_COUNT} largest residuals"
+        return ax.vlines(
+            *self.points[rows].T,
+            np.asarray(ends)[rows],
+            color=self.line_.get_color(),
+            linewidth=0.8,
+            alpha=0.6,
+            zorder=self.scatter_.get_zorder() - 0.1,
+            label=label,
+        )
+
     def _limit_y_axis(self, ax: Any, values: Floats, used: Floats | None) -> None:
         """Keep the data visible where a curve leaves its range."""
-        low = self.points[:, 1].min()
-        high = self.points[:, 1].max()
+        low = np.nanmin(self.points[:, 1])
+        high = np.nanmax(self.points[:, 1])
         margin = _MAX_OVERSHOOT * (high - low)
         if self.iteration_curves:  # a descent starts at zero
             low = min(low, margin)
@@ -269,7 +288,7 @@ def sample_rows(X: Any, y: Any) -> Sample:
     count = X.shape[0] if hasattr(X, "shape") else len(X)
     if validate_input(np.empty((count, 1)), actual).target_count > 1:
         raise ValueError("This plot shows one target. Fit one column of y.")
-    target_name = str(getattr(y, "name", None) or "y")
+    target_name = _style.get_target_name(y)
     if count <= _MAX_POINT_COUNT:
         return Sample(X, actual.ravel(), target_name, label="Data")
     rows = np.random.default_rng(0).choice(count, _MAX_POINT_COUNT, replace=False)

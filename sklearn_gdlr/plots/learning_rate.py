@@ -7,6 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from sklearn_gdlr._linalg.array_api import Floats
+from sklearn_gdlr._solvers.result import FitResult
+from sklearn_gdlr._solvers.solve import find_optimum
 from sklearn_gdlr.plots import _style
 from sklearn_gdlr.plots._recording import (
     fit_transformers,
@@ -23,6 +25,8 @@ _LINE_STYLES = {
     "diverged": ":",
 }
 _MAX_LINEAR_ITERATIONS = 30
+_MAX_SCALE_RATIO = 10  # the condition number of the Hessian is about its square
+_MIN_VISIBLE_COST = 1e-12  # relative to the first cost; a lower optimum is an exact fit
 
 
 class LearningRateDisplay:
@@ -40,11 +44,18 @@ class LearningRateDisplay:
         descent at its noise floor.
     max_learning_rate : float
         The largest stable rate.
+    min_cost : float, default=None
+        J at the optimum, which is drawn as a horizontal line.
+    needs_scaling : bool, default=False
+        Whether the title advises scaling the features. `from_estimator` sets it if
+        their scales differ widely and no rate converges.
 
     Attributes
     ----------
     lines_ : list of matplotlib Line2D
         The curves.
+    optimum_line_ : matplotlib Line2D or None
+        The line at `min_cost`.
     ax_, figure_ : matplotlib Axes and Figure
         Where they were drawn.
 
@@ -65,11 +76,16 @@ class LearningRateDisplay:
         loss_curves: Sequence[Floats],
         outcomes: Sequence[str],
         max_learning_rate: float | None,
+        *,
+        min_cost: float | None = None,
+        needs_scaling: bool = False,
     ) -> None:
         self.learning_rates = learning_rates
         self.loss_curves = loss_curves
         self.outcomes = outcomes
         self.max_learning_rate = max_learning_rate
+        self.min_cost = min_cost
+        self.needs_scaling = needs_scaling
 
     @classmethod
     def from_estimator(
@@ -126,7 +142,18 @@ class LearningRateDisplay:
         runs = [record(learning_rate=rate) for rate in rates]
         curves = [run.losses for run in runs]
         outcomes = [run.outcome for run in runs]
-        display = cls(rates, curves, outcomes, runs[0].max_learning_rate)
+        problem = runs[0].problem
+        with np.errstate(all="ignore"):
+            optimum = find_optimum(problem)
+            is_unscaled = _has_unequal_scales(optimum, problem.fit_intercept)
+        display = cls(
+            rates,
+            curves,
+            outcomes,
+            runs[0].max_learning_rate,
+            min_cost=float(optimum.losses[-1]),
+            needs_scaling=is_unscaled and "converged" not in outcomes,
+        )
         return display.plot(ax, name=name, line_kwargs=line_kwargs)
 
     def plot(
@@ -156,11 +183,26 @@ class LearningRateDisplay:
             )
             self.lines_.append(line)
         self._set_limits(ax, used)
+        self.optimum_line_ = self._draw_optimum(ax, name)
         _style.draw_legend(ax, title="Learning rate", is_beside=True)
-        ax.set_title(f"Largest stable rate: {self.max_learning_rate:.3g}")
+        title = f"Largest stable rate: {self.max_learning_rate:.3g}"
+        if self.needs_scaling:
+            title += "\nScale X: FeatureScaler()"
+        ax.set_title(title, fontsize="medium")
         self.ax_ = ax
         self.figure_ = ax.figure
         return self
+
+    def _draw_optimum(self, ax: Any, name: str | None) -> Any:
+        if self.min_cost is None or not np.isfinite(self.min_cost):
+            return None
+        return ax.axhline(
+            self.min_cost,
+            color=_style.get_foreground_color(),
+            linewidth=0.8,
+            zorder=1.9,  # behind the curves that reach it
+            label=_style.add_prefix(name, f"Optimum: J = {self.min_cost:.4g}"),
+        )
 
     def _set_limits(self, ax: Any, used: Floats | None) -> None:
         """Show the curves that decrease, and let the others leave through the top."""
@@ -170,10 +212,24 @@ class LearningRateDisplay:
             _style.format_cost_axes(ax, costs)
             return
         top = costs.max() if set(self.outcomes) == {"diverged"} else 4 * costs[0]
-        _style.format_cost_axes(ax, np.array([top, costs.min()]))
-        _style.set_limits(ax, 1, costs.min() / 1.5, top, used)
+        bottom = float(costs.min())
+        if self.min_cost and self.min_cost > _MIN_VISIBLE_COST * costs[0]:
+            bottom = min(bottom, self.min_cost)
+        _style.format_cost_axes(ax, np.array([top, bottom]))
+        _style.set_limits(ax, 1, bottom / 1.5, top, used)
         longest = max(len(curve) - 1 for curve in self.loss_curves)
         if longest > _MAX_LINEAR_ITERATIONS and ax.get_xscale() == "linear":
             ax.set_xscale("symlog", linthresh=1, linscale=0.3)
             _style.set_limits(ax, 0, 0, 1.2 * longest, used)
             ax.xaxis.set_major_formatter("{x:,.0f}")
+
+
+def _has_unequal_scales(result: FitResult, has_intercept: bool) -> bool:
+    """Return whether the scales or the offsets of the columns slow a descent."""
+    feature_count = len(result.model) - 1
+    std = result.std[:feature_count]
+    rms = np.hypot(result.mean[:feature_count], std)
+    scales = np.concatenate([std[std > 0], rms[std > 0]])
+    if has_intercept:
+        scales = np.append(scales, 1.0)
+    return bool(len(scales) and scales.max() > _MAX_SCALE_RATIO * scales.min())

@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from sklearn_gdlr._estimator.state import is_checkpoint
 from sklearn_gdlr._linalg.array_api import move_to_host
 from sklearn_gdlr._symbolic.pipelines import split_model
 from sklearn_gdlr.plots import _style
@@ -19,6 +20,8 @@ class LossCurveDisplay:
     ----------
     loss_curve : array-like of shape (n_iterations + 1,)
         J at the start and after each iteration.
+    is_unconverged : bool, default=False
+        Whether the legend says "Not converged", since a slow descent also levels off.
 
     Attributes
     ----------
@@ -35,8 +38,9 @@ class LossCurveDisplay:
     'Cost J'
     """
 
-    def __init__(self, loss_curve: Any) -> None:
+    def __init__(self, loss_curve: Any, *, is_unconverged: bool = False) -> None:
         self.loss_curve = move_to_host(loss_curve)
+        self.is_unconverged = is_unconverged
 
     @classmethod
     def from_estimator(
@@ -75,7 +79,10 @@ class LossCurveDisplay:
                 "This plot needs a regressor with loss_curve_. Got "
                 f"{type(regressor).__name__}."
             )
-        display = cls(regressor.loss_curve_)
+        has_converged = getattr(regressor, "converged_", True)
+        # After partial_fit, converged_ can be False because the optimum is unknown.
+        is_unconverged = not (has_converged or is_checkpoint(regressor))
+        display = cls(regressor.loss_curve_, is_unconverged=is_unconverged)
         return display.plot(ax, name=name, line_kwargs=line_kwargs, **properties)
 
     def plot(
@@ -91,9 +98,14 @@ class LossCurveDisplay:
         points = np.column_stack([np.arange(len(self.loss_curve)), self.loss_curve])
         marker = "o" if len(points) <= _MAX_MARKED_POINTS else ""
         properties |= line_kwargs or {}
-        self.line_ = _style.draw_line(ax, points, properties, marker=marker, label=name)
+        label = name
+        if self.is_unconverged:
+            label = _style.add_prefix(name, "Not converged")
+        self.line_ = _style.draw_line(
+            ax, points, properties, marker=marker, label=label
+        )
         _style.format_cost_axes(ax, self.loss_curve)
-        if name:
+        if label:
             _style.draw_legend(ax)
         self.ax_ = ax
         self.figure_ = ax.figure

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_gdlr._estimator.sklearn_compat import get_input_feature_names
-from sklearn_gdlr._estimator.state import get_coef_path
+from sklearn_gdlr._estimator.state import get_coef_path, get_scale_exponents
 from sklearn_gdlr._linalg.array_api import Floats, move_to_host
 from sklearn_gdlr._symbolic.pipelines import get_output_names, split_model
 from sklearn_gdlr.cross_validation import GDLinearRegressionCV
@@ -15,6 +15,7 @@ from sklearn_gdlr.plots import _style
 
 _MAX_NAMED_CURVES = 10
 _MAX_CURVES = 200
+_MAX_COMPARABLE_RATIO = 2  # of the standard deviations of two features
 
 
 class RegularizationPathDisplay:
@@ -32,6 +33,9 @@ class RegularizationPathDisplay:
         The name of the penalty.
     feature_names : sequence of str, default=None
         The names of the coefficients. None means that `values` holds errors.
+    feature_scales : ndarray of shape (n_features,), default=None
+        The approximate standard deviations, by which the coefficients are multiplied
+        before they are ranked and drawn. None draws the coefficients themselves.
 
     Attributes
     ----------
@@ -60,12 +64,15 @@ class RegularizationPathDisplay:
         chosen: float,
         parameter: str,
         feature_names: Sequence[str] | None = None,
+        *,
+        feature_scales: Floats | None = None,
     ) -> None:
         self.penalties = penalties
         self.values = values
         self.chosen = chosen
         self.parameter = parameter
         self.feature_names = feature_names
+        self.feature_scales = feature_scales
 
     @classmethod
     def from_estimator(
@@ -85,6 +92,8 @@ class RegularizationPathDisplay:
             The search.
         kind : {"error", "coef"}, default="error"
             Draw the mean squared error with its standard error, or each coefficient.
+            If the features' scales differ, a coefficient is multiplied by its
+            feature's standard deviation, which the search stores to a factor of √2.
             There is no standard error if a pickle held only the mean over folds.
         ax : matplotlib Axes, default=None
             Where to draw. By default a new figure.
@@ -116,13 +125,17 @@ class RegularizationPathDisplay:
             l2_grid = move_to_host(search.l2_regularization_grid_)
             values = errors[:, np.abs(l2_grid - search.l2_regularization_).argmin()]
         names = None
+        scales = None
         if kind == "coef":
             values = _load_coef_path(search)
             names = _get_feature_names(parts.transformers, search)
+            scales = _load_unequal_scales(search, values)
         grid = move_to_host(getattr(search, f"{parameter}_grid_"))
         chosen = getattr(search, f"{parameter}_")
         order = np.argsort(grid)
-        display = cls(grid[order], values[order], chosen, parameter, names)
+        display = cls(
+            grid[order], values[order], chosen, parameter, names, feature_scales=scales
+        )
         return display.plot(ax, name=name, line_kwargs=line_kwargs)
 
     def plot(
@@ -151,9 +164,11 @@ class RegularizationPathDisplay:
             self.chosen, color=color, linestyle=":", label=label
         )
         y_label = "Coefficient" if self.feature_names else "Mean squared error"
+        if self.feature_scales is not None:
+            y_label = "Coefficient × approx. std"
         _style.set_labels(ax, self.parameter, y_label)
         named = [line for line in ax.lines if line.get_gid() != "unnamed"]
-        _style.draw_legend(ax, named, is_beside=True)
+        _style.draw_legend(ax, named, is_beside=self.feature_names is not None)
         self.ax_ = ax
         self.figure_ = ax.figure
         return self
@@ -173,18 +188,20 @@ class RegularizationPathDisplay:
     def _draw_coefficients(self, ax: Any, name: str | None, line_kwargs: Any) -> Any:
         """Only the largest get a color and a label, since the colors would repeat."""
         assert self.feature_names is not None
-        sizes = np.abs(self.values).max(axis=0)
-        shown = np.sort(np.argsort(-sizes)[:_MAX_CURVES])
-        named = shown[np.argsort(-sizes[shown])[:_MAX_NAMED_CURVES]]
+        effects = self.values
+        if self.feature_scales is not None:
+            effects = effects * self.feature_scales
+        sizes = np.abs(effects).max(axis=0)
+        ranked = np.argsort(-sizes, stable=True)[:_MAX_CURVES]
         color = _style.get_foreground_color()
-        lines = []
-        for index in shown:
+        lines = {}
+        for rank, index in enumerate(ranked):
             style = {"color": color, "alpha": 0.25, "linewidth": 0.8, "gid": "unnamed"}
-            if index in named:
+            if rank < _MAX_NAMED_CURVES:
                 style = {"label": _style.add_prefix(name, self.feature_names[index])}
-            points = np.column_stack([self.penalties, self.values[:, index]])
-            lines.append(_style.draw_line(ax, points, line_kwargs, **style))
-        return lines
+            points = np.column_stack([self.penalties, effects[:, index]])
+            lines[index] = _style.draw_line(ax, points, line_kwargs, **style)
+        return [lines[index] for index in sorted(lines)]
 
 
 def _load_coef_path(search: GDLinearRegressionCV) -> Floats:
@@ -198,6 +215,19 @@ def _load_coef_path(search: GDLinearRegressionCV) -> Floats:
     if path.shape[2] > 1:
         raise ValueError("kind='coef' shows one target. Fit one column of y.")
     return path[..., 0]
+
+
+def _load_unequal_scales(search: GDLinearRegressionCV, path: Floats) -> Floats | None:
+    """Return the features' standard deviations, or None if they are comparable."""
+    stored = get_scale_exponents(search)
+    is_active = path.any(axis=0)
+    if stored is None or not is_active.any():
+        return None
+    _, exponents = np.frombuffer(stored, "<i2").reshape(2, -1)
+    # An exponent e stands for [2ᵉ / 2, 2ᵉ), whose geometric mean is 2ᵉ / √2.
+    scales = np.ldexp(np.sqrt(0.5), exponents[: path.shape[1]])
+    smallest, largest = np.minmax(scales[is_active])
+    return scales if largest > _MAX_COMPARABLE_RATIO * smallest else None
 
 
 def _get_feature_names(

@@ -176,8 +176,6 @@ class ResidualDisplay:
         self.annotations_ = self._draw_point_labels(ax, color)
         _style.set_labels(ax, *self.names)
         legend = _style.draw_legend(ax)
-        if legend.get_window_extent().width > ax.bbox.width:
-            legend = _style.draw_legend(ax, is_stacked=True)
         for handle in legend.legend_handles:
             if hasattr(handle, "set_sizes"):
                 handle.set(alpha=0.8, sizes=[24])

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from matplotlib import pyplot
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
@@ -87,6 +88,55 @@ def test_feature_holds_the_other_columns_at_typical_values(container):
     )
     assert_allclose(display.curve[:, 1], model.predict(container(rows)))
     assert display.ax_.get_xlabel() == "b"
+
+
+@pytest.mark.parametrize("iterations", [None, [0, 5]])
+def test_partial_residuals_end_on_the_curve(iterations):
+    model = GDLinearRegression(0.1, max_iter=5, tol=None).fit(FRAME, y)
+    display = FitDisplay.from_estimator(
+        model, FRAME, y, feature="b", iterations=iterations, show_residuals=True
+    )
+    starts, ends = np.swapaxes(display.residuals_.get_segments(), 0, 1)
+    assert_allclose(starts, display.scatter_.get_offsets())
+    assert_allclose(ends[:, 1], np.interp(X[:, 1], *display.line_.get_data()))
+    assert_allclose(starts[:, 1] - ends[:, 1], y - model.predict(FRAME))
+    assert display.ax_.get_ylabel() == "y (partial residual)"
+
+
+def test_partial_residuals_do_not_modify_the_target():
+    target = y.copy()
+    model = GDLinearRegression().fit(X, target)
+    FitDisplay.from_estimator(model, X, target, feature=0, show_residuals=True)
+    assert_array_equal(target, y)
+
+
+def test_residuals_of_many_rows_are_limited_and_behind_the_points():
+    X, y = generate_linear_data(15_000, 2)
+    model = GDLinearRegression().fit(X, y)
+    display = FitDisplay.from_estimator(model, X, y, feature=0, show_residuals=True)
+    assert len(display.scatter_.get_offsets()) == 15_000
+    assert len(display.residuals_.get_segments()) == 300
+    assert display.residuals_.get_zorder() < display.scatter_.get_zorder()
+
+
+@pytest.mark.parametrize("layout", [None, "constrained"])
+def test_legend_does_not_overlap_offset_text_in_small_axes(layout):
+    figure, ax = pyplot.subplots(figsize=(3, 2.5), layout=layout)
+    price = 1e7 * y
+    FitDisplay.from_estimator(GDLinearRegression().fit(X, price), X, price, ax=ax)
+    figure.canvas.draw()
+    offset_text = ax.yaxis.get_offset_text()
+    assert offset_text.get_text().startswith("1e")
+    legend_box = ax.get_legend().get_window_extent()
+    assert not legend_box.overlaps(offset_text.get_window_extent())
+
+
+def test_integer_column_labels_are_prefixed():
+    frame = pd.DataFrame(X)
+    target = frame.pop(2)
+    model = GDLinearRegression().fit(frame, target)
+    display = FitDisplay.from_estimator(model, frame, target, feature=0)
+    assert display.names == ("column 0", "column 2")
 
 
 def test_axis_limits_ignore_curve_overshoot():

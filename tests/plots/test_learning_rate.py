@@ -1,6 +1,9 @@
 from numpy.testing import assert_allclose
+from sklearn.linear_model import LinearRegression
+from sklearn.pipeline import make_pipeline
 
-from sklearn_gdlr import GDLinearRegression, LearningRateDisplay
+from sklearn_gdlr import FeatureScaler, GDLinearRegression, LearningRateDisplay
+from tests.helpers import load_table
 from tests.plots.data import X, y
 from tests.reference import run_plain_descent
 
@@ -16,6 +19,23 @@ def test_learning_rate_display_has_each_curve_and_outcome():
     assert 0.3 < display.max_learning_rate < 1
     assert f"{display.max_learning_rate:.3g}" in display.ax_.get_title()
     assert display.ax_.get_ylim()[1] < 10 * costs[0]
+
+
+def test_raw_features_show_the_optimum_and_scaling_advice():
+    frame, price = load_table("houses.txt")
+    residuals = price - LinearRegression().fit(frame, price).predict(frame)
+    expected = (residuals**2).mean() / 2
+    display = LearningRateDisplay.from_estimator(GDLinearRegression(), frame, price)
+    assert_allclose(display.optimum_line_.get_ydata(), expected)
+    assert display.ax_.get_ylim()[0] < expected
+    assert "FeatureScaler" in display.ax_.get_title()
+
+
+def test_slow_rate_on_scaled_features_has_no_scaling_advice():
+    model = make_pipeline(FeatureScaler(), GDLinearRegression())
+    display = LearningRateDisplay.from_estimator(model, 1000 * X, y, [1e-5])
+    assert display.outcomes == ["slow"]
+    assert "FeatureScaler" not in display.ax_.get_title()
 
 
 def test_noise_floor_outcome_is_not_slow():

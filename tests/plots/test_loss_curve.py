@@ -13,3 +13,10 @@ def test_loss_curve():
     assert (display.ax_, display.figure_) == (ax, ax.figure)
     assert_array_equal(display.line_.get_ydata(), model[-1].loss_curve_)
     assert display.line_.get_color() == "red"
+    assert ax.get_legend() is None
+
+
+def test_legend_reports_unconverged_fit():
+    model = GDLinearRegression(1e-3, max_iter=5, tol=None).fit(X, y)
+    legend = LossCurveDisplay.from_estimator(model).ax_.get_legend()
+    assert [text.get_text() for text in legend.get_texts()] == ["Not converged"]

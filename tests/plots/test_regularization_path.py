@@ -1,3 +1,4 @@
+import numpy as np
 from numpy.testing import assert_allclose
 
 from sklearn_gdlr import (
@@ -5,6 +6,7 @@ from sklearn_gdlr import (
     GDLinearRegressionCV,
     RegularizationPathDisplay,
 )
+from tests.helpers import load_table
 from tests.plots.data import FRAME, X, y
 
 
@@ -20,5 +22,19 @@ def test_regularization_path():
     display = RegularizationPathDisplay.from_estimator(model, kind="coef")
     expected = GDLinearRegression(l1_regularization=0.1).fit(X, y).coef_
     assert_allclose([line.get_ydata()[1] for line in display.lines_], expected)
-    text = display.ax_.get_legend().get_texts()[0]
-    assert (text.get_text(), text.get_parse_math()) == ("_a$b$", False)
+    texts = {text.get_text(): text for text in display.ax_.get_legend().get_texts()}
+    assert not texts["_a$b$"].get_parse_math()
+
+
+def test_coefficients_of_raw_features_are_ranked_in_comparable_units():
+    frame, price = load_table("kc_house_data.csv")
+    frame = frame.drop(columns=["id", "sqft_above"])
+    model = GDLinearRegressionCV(penalty_scale="std").fit(frame, price)
+    display = RegularizationPathDisplay.from_estimator(model, kind="coef")
+    labels = [text.get_text() for text in display.ax_.get_legend().get_texts()]
+    assert "sqft_living" in labels[:2]
+    assert "std" in display.ax_.get_ylabel()
+    ratios = display.feature_scales / frame.std(ddof=0)
+    assert np.abs(np.log2(ratios)).max() <= 0.5
+    drawn = np.column_stack([line.get_ydata() for line in display.lines_])
+    assert_allclose(drawn, display.values * display.feature_scales)
