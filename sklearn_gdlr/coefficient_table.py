@@ -202,8 +202,9 @@ class CoefficientTable:
         if self._estimates is None:
             raise ValueError(
                 "The covariance was left out of this table's pickle, because it can "
-                "reveal a training row. Compute the table again, or fit with "
-                "store_statistics=True before you pickle it."
+                "reveal a training row. Compute the table again, or save its "
+                "covariance and tests themselves. Up to 5,000 features, a fit with "
+                "store_statistics=True also retains it."
             )
         return self._estimates
 

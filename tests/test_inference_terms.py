@@ -180,3 +180,23 @@ def test_term_absorbed_by_fixed_effects_is_nan(panel):
 def test_table_above_feature_limit_rejects_arguments(sparse_fit, options, message):
     with pytest.raises(ValueError, match=message):
         compute_coefficient_table(*sparse_fit, **options)
+
+
+@pytest.mark.parametrize("columns", [["year"], ["customer", "year"]])
+def test_effects_of_the_clusters_have_no_standard_error(columns):
+    rng = np.random.default_rng(0)
+    customer = rng.integers(0, 5400, 20_000)
+    X = pd.DataFrame({"customer": customer, "year": rng.integers(0, 8, len(customer))})
+    X["price"] = rng.normal(size=len(X))
+    y = X["price"] + rng.normal(size=len(X))
+    encoder = make_column_transformer(
+        (OneHotEncoder(drop="first"), ["customer", "year"]), remainder="passthrough"
+    )
+    model = make_pipeline(encoder, GDLinearRegression()).fit(X, y)
+    table = compute_coefficient_table(
+        model, X, y, terms=["price", "year"], cov_type="cluster", groups=X[columns]
+    )
+    assert table.std_error[0] > 0
+    assert np.isnan(table.std_error[1:]).all()
+    with pytest.raises(ValueError, match="parameter of its own"):
+        table.test_hypothesis("year")

@@ -42,7 +42,7 @@ def check_feature_count(regressor: GDLinearRegression) -> None:
     """Raise an error if the regressor's columns are too many to factor."""
     if regressor.n_features_in_ > MAX_FACTOR_FEATURES:
         raise ValueError(
-            "A full coefficient table, HC3 errors and influence are limited to "
+            "Influence, HC3 errors, and a table without terms, X and y are limited to "
             f"{MAX_FACTOR_FEATURES:,} features, and the model has "
             f"{regressor.n_features_in_:,}. For a table of a few coefficients, pass "
             "terms=[...] with X and y, and a cov_type other than 'HC3'."

@@ -86,6 +86,7 @@ class WhitenedFit:
         absorbed_rank: int = 0,
     ) -> None:
         self.observation_count = _count_observations(statistics, weight_type)
+        self.absorbed_rank = absorbed_rank  # of the columns that are partialled out
         problem = Problem(None, statistics, regressor.fit_intercept)
         objective, _, self._rounding, decision = reduce_problem(problem)
         self.parameterization = parameterization = objective.parameterization
@@ -174,7 +175,8 @@ class WhitenedFit:
         if not (distance <= limit).all():
             raise ValueError(
                 "coef_ is not the least-squares optimum of these rows. Pass the X, y "
-                "and sample_weight of the fit. If they are, the solver has not "
+                "and sample_weight of the fit: all of its rows, and before any "
+                "transform. If they are, the solver has not "
                 "converged closely enough (fit again with the default solver, or with "
                 "a smaller tol), or a step such as TargetEncoder transforms them "
                 "differently than it did in fit (a table needs no X and y)."

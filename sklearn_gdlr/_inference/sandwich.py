@@ -21,6 +21,8 @@ from sklearn_gdlr._linalg.array_api import Array, Floats, Indices, move_to_host
 type ClusterSums = tuple[Indices, Array]  # codes, and sums over each
 
 _MAX_LEVERAGE = 1 - 1e-8
+_MIN_PARTIAL_LEVERAGE = 1e-3
+_MAX_ZERO_RESIDUAL = 1e-5  # in standard errors of a cluster's mean
 
 
 class _LagSummary(NamedTuple):
@@ -96,7 +98,7 @@ def _estimate_one_way(
         )
     sums = sums[is_used]
     scores = sums[:, : space.column_count]
-    totals = sums[:, space.column_count : -1]
+    totals = sums[:, space.column_count : -2]
     correction = count / (count - 1)
     correction *= (fit.observation_count - 1) / fit.degrees_of_freedom
     matrix = correction * space.compute_whitened_gram(scores)
@@ -104,7 +106,16 @@ def _estimate_one_way(
     # If the model spans a cluster's indicator, that cluster's residuals sum to zero.
     indicator_norms = np.sqrt(weights[is_used] * fit.parameterization.total_weight)
     indicators = _scale_rows(totals, 1 / indicator_norms)
-    is_spanned = space.compute_squared_norms(indicators)[:, 0] > _MAX_LEVERAGE
+    leverage = space.compute_squared_norms(indicators)[:, 0]
+    is_spanned = leverage > _MAX_LEVERAGE
+    if fit.absorbed_rank:  # the absorbed columns' leverage is unknown, so test the sum
+        residual_sums = get_operations(sums).convert_to_dense(sums[:, -2:-1])
+        deviation = residual_sums / np.sqrt(weights[is_used] / weights.sum())
+        limit = (
+            _MAX_ZERO_RESIDUAL * fit.factor.residual_norm / fit.observation_count**0.5
+        )
+        is_zero = np.abs(deviation[:, 0]) <= limit
+        is_spanned |= is_zero & (leverage > _MIN_PARTIAL_LEVERAGE)
     spanned = space.whiten_rows(indicators[is_spanned])
     return RobustCovariance(matrix, count - 1, space.round_off, spanned)
 
@@ -181,11 +192,11 @@ def _sum_hc3_products(block: Block, space: ScoreSpace, is_frequency: bool) -> Su
 
 
 def _sum_clusters(block: Block, codes: Indices, space: ScoreSpace) -> ClusterSums:
-    """Return the block's clusters, and their sums of score, weight·u and weight."""
+    """Return the block's clusters, and weighted sums of score, u, residual and 1."""
     if block.weight is not None:
         codes = codes[move_to_host(block.weight)[:, 0] > 0]
     design, residual, weight = space.convert_block(block)
-    parts = [_scale_rows(design, residual), design, np.ones_like(weight)]
+    parts = [_scale_rows(design, residual), design, residual, np.ones_like(weight)]
     columns = hstack(parts, format="csr") if issparse(design) else np.hstack(parts)
     return _sum_by_code(columns, codes, weight[:, 0])
 

@@ -42,7 +42,10 @@ def find_terms(names: Iterable[str], terms: Sequence[str]) -> list[int]:
         if name not in indices:
             similar = get_close_matches(name, terms[:_MAX_SUGGESTION_CANDIDATES])
             listed = join_names(similar or list(terms), _MAX_LISTED_TERMS)
-            raise ValueError(f"There is no term {name!r}. The terms include {listed}.")
+            raise ValueError(
+                f"There is no term {name!r}. The terms include {listed}. If the table "
+                "was computed with terms=, it has only those."
+            )
     return [indices[name] for name in names]
 
 

@@ -27,7 +27,7 @@ def validate_groupings(groups: Any, X: Any, row_count: int) -> list[Indices]:
     if len(columns) not in (1, 2):
         raise ValueError(
             f"groups has {len(columns)} columns, but needs 1 or 2, with a row for each "
-            "row of X."
+            "row of X, such as X[['customer', 'year']]."
         )
     return [validate_groups(column, None, row_count) for column in columns]
 
@@ -47,7 +47,7 @@ def validate_groups(groups: Any, X: Any, row_count: int) -> Indices:
     if labels.shape != (row_count,):
         raise ValueError(
             f"groups has shape {labels.shape}, but needs one label for each of "
-            f"{row_count} rows."
+            f"{row_count} rows. Pass the labels themselves, not the name of a column."
         )
     unique_labels = set(labels) if labels.dtype == object else np.unique(labels)
     if any(map(_is_missing, unique_labels)):
