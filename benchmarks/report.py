@@ -1,4 +1,4 @@
-"""Generate the tables and the chart of docs/benchmarks.md from results.json."""
+"""Generate docs/benchmark-tables.md and the chart from results.json."""
 
 import json
 import re
@@ -9,6 +9,26 @@ from matplotlib.figure import Figure
 from benchmarks.harness import RESULT_HEADER, RESULTS_FILE, format_result
 
 DOCS = Path(__file__).parent.parent / "docs"
+# One case of each kind of job and size, losses included.
+SUMMARY_CASES = (
+    "fit 1M × 50",
+    "fit 50k × 1000",
+    "fit 300 × 10",
+    "fit wide 2k × 20k",
+    "fit sparse words 200k × 20k",
+    "fit one-hot 150k × 900",
+    "1,000 steps 100k × 20",
+    "grid search 300 × 10",
+    "partial_fit 1k × 10, 1 row a call",
+    "lasso 500k × 50",
+    "lasso 300 × 10",
+    "tuned lasso 500k × 50",
+    "Huber 500k × 50",
+    "quantile 100k × 20",
+    "coefficient table 500k × 50",
+    "coefficient table 300 × 10",
+    "influence 500k × 50",
+)
 
 
 def update_tables(suites):
@@ -20,14 +40,14 @@ def update_tables(suites):
         title = f"<!-- {match[1]} -->\n{suite['machine']}:"
         return f"{title}\n\n{RESULT_HEADER}\n{rows}\n<!-- end -->"
 
-    page = DOCS / "benchmarks.md"
+    page = DOCS / "benchmark-tables.md"
     text = re.sub(
         r"(?s)<!-- (\w+) -->.*?<!-- end -->", format_suite, page.read_text("utf-8")
     )
     page.write_text(text, "utf-8")
 
 
-def draw_chart(results):
+def draw_chart(results, file_name):
     """Draw the ratio against the fastest peer of each case with an external peer."""
     fastest = {
         name: min(
@@ -54,10 +74,12 @@ def draw_chart(results):
     ax.xaxis.set_major_formatter("{x:g}")
     ax.tick_params(axis="y", labelsize=8, length=0)
     ax.spines[["top", "right", "left"]].set_visible(False)
-    figure.savefig(DOCS / "images" / "speed.png")
+    figure.savefig(DOCS / "images" / file_name)
 
 
 def main():
     suites = json.loads(RESULTS_FILE.read_text("utf-8"))
     update_tables(suites)
-    draw_chart(suites["speed"]["results"] | suites["models"]["results"])
+    results = suites["speed"]["results"] | suites["models"]["results"]
+    draw_chart(results, "speed_all.png")
+    draw_chart({name: results[name] for name in SUMMARY_CASES}, "speed.png")

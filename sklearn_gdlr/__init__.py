@@ -24,7 +24,7 @@ from sklearn_gdlr.regression import GDLinearRegression
 from sklearn_gdlr.scaling import FeatureScaler, needs_scaling
 from sklearn_gdlr.wald_test import WaldTest
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "AmbiguousRankWarning",

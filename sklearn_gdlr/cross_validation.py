@@ -238,7 +238,7 @@ n_features)
         self.l1_regularization_grid_ = move_to_device(l1_grid, reference)
         self.l2_regularization_grid_ = move_to_device(l2_grid, reference)
         self.mse_path_ = move_to_device(np.moveaxis(errors, 0, -1) ** 2, reference)
-        store_coef_path(self, move_to_device(path[:, :-1], reference))
+        store_coef_path(self, move_to_device(path[:, :-1], reference), result.std)
         messages.warn_on_result(self, result, SolverConfig(result.model))
 
 

@@ -178,11 +178,11 @@ def get_recorded_labels(estimator: Any) -> tuple[list[str] | None, list[str] | N
     return vars(estimator).get("_column_labels"), vars(estimator).get("_target_labels")
 
 
-def store_coef_path(estimator: Any, path: Array) -> None:
+def store_coef_path(estimator: Any, path: Array, std: Floats) -> None:
     """Keep a search's coefficients along its grid. They are never pickled."""
-    estimator._coef_path = path
+    estimator._coef_path = path, std[: path.shape[1]]
 
 
-def get_coef_path(estimator: Any) -> Array:
-    """Return a search's coefficients along its grid, or None after a pickle."""
+def get_coef_path(estimator: Any) -> tuple[Array, Floats] | None:
+    """Return those coefficients and each feature's std, or None after a pickle."""
     return vars(estimator).get("_coef_path")

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_gdlr._estimator.sklearn_compat import get_input_feature_names
-from sklearn_gdlr._estimator.state import get_coef_path, get_scale_exponents
+from sklearn_gdlr._estimator.state import get_coef_path
 from sklearn_gdlr._linalg.array_api import Floats, move_to_host
 from sklearn_gdlr._symbolic.pipelines import get_output_names, split_model
 from sklearn_gdlr.cross_validation import GDLinearRegressionCV
@@ -34,7 +34,7 @@ class RegularizationPathDisplay:
     feature_names : sequence of str, default=None
         The names of the coefficients. None means that `values` holds errors.
     feature_scales : ndarray of shape (n_features,), default=None
-        The approximate standard deviations, by which the coefficients are multiplied
+        The standard deviations, by which the coefficients are multiplied
         before they are ranked and drawn. None draws the coefficients themselves.
 
     Attributes
@@ -93,7 +93,7 @@ class RegularizationPathDisplay:
         kind : {"error", "coef"}, default="error"
             Draw the mean squared error with its standard error, or each coefficient.
             If the features' scales differ, a coefficient is multiplied by its
-            feature's standard deviation, which the search stores to a factor of √2.
+            feature's standard deviation.
             There is no standard error if a pickle held only the mean over folds.
         ax : matplotlib Axes, default=None
             Where to draw. By default a new figure.
@@ -127,9 +127,9 @@ class RegularizationPathDisplay:
         names = None
         scales = None
         if kind == "coef":
-            values = _load_coef_path(search)
+            values, std = _load_coef_path(search)
             names = _get_feature_names(parts.transformers, search)
-            scales = _load_unequal_scales(search, values)
+            scales = std if _are_scales_unequal(std[values.any(axis=0)]) else None
         grid = move_to_host(getattr(search, f"{parameter}_grid_"))
         chosen = getattr(search, f"{parameter}_")
         order = np.argsort(grid)
@@ -165,7 +165,7 @@ class RegularizationPathDisplay:
         )
         y_label = "Coefficient" if self.feature_names else "Mean squared error"
         if self.feature_scales is not None:
-            y_label = "Coefficient × approx. std"
+            y_label = "Coefficient × std"
         _style.set_labels(ax, self.parameter, y_label)
         named = [line for line in ax.lines if line.get_gid() != "unnamed"]
         _style.draw_legend(ax, named, is_beside=self.feature_names is not None)
@@ -204,30 +204,25 @@ class RegularizationPathDisplay:
         return [lines[index] for index in sorted(lines)]
 
 
-def _load_coef_path(search: GDLinearRegressionCV) -> Floats:
-    path = get_coef_path(search)
-    if path is None:
+def _load_coef_path(search: GDLinearRegressionCV) -> tuple[Floats, Floats]:
+    stored = get_coef_path(search)
+    if stored is None:
         raise ValueError(
             "A pickle omits the coefficient path, which would reveal "
             "statistics of the training rows. Fit the estimator again."
         )
+    path, std = stored
     path = move_to_host(path)
     if path.shape[2] > 1:
         raise ValueError("kind='coef' shows one target. Fit one column of y.")
-    return path[..., 0]
+    return path[..., 0], std
 
 
-def _load_unequal_scales(search: GDLinearRegressionCV, path: Floats) -> Floats | None:
-    """Return the features' standard deviations, or None if they are comparable."""
-    stored = get_scale_exponents(search)
-    is_active = path.any(axis=0)
-    if stored is None or not is_active.any():
-        return None
-    _, exponents = np.frombuffer(stored, "<i2").reshape(2, -1)
-    # An exponent e stands for [2ᵉ / 2, 2ᵉ), whose geometric mean is 2ᵉ / √2.
-    scales = np.ldexp(np.sqrt(0.5), exponents[: path.shape[1]])
-    smallest, largest = np.minmax(scales[is_active])
-    return scales if largest > _MAX_COMPARABLE_RATIO * smallest else None
+def _are_scales_unequal(scales: Floats) -> bool:
+    """Return whether coefficients of features with these scales are incomparable."""
+    return bool(
+        scales.max(initial=0) > _MAX_COMPARABLE_RATIO * scales.min(initial=np.inf)
+    )
 
 
 def _get_feature_names(

@@ -34,7 +34,6 @@ def test_coefficients_of_raw_features_are_ranked_in_comparable_units():
     labels = [text.get_text() for text in display.ax_.get_legend().get_texts()]
     assert "sqft_living" in labels[:2]
     assert "std" in display.ax_.get_ylabel()
-    ratios = display.feature_scales / frame.std(ddof=0)
-    assert np.abs(np.log2(ratios)).max() <= 0.5
+    assert_allclose(display.feature_scales, frame.std(ddof=0))
     drawn = np.column_stack([line.get_ydata() for line in display.lines_])
     assert_allclose(drawn, display.values * display.feature_scales)
