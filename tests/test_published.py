@@ -71,7 +71,7 @@ def test_houses_raw():
     model = build_batch_regressor(9e-7, 10).fit(X[1:], y[1:])
     assert (np.diff(model.loss_curve_) < 0).all()
     assert f"{model.max_learning_rate_:.4g}" == "9.164e-07"
-    with pytest.raises(DivergenceError, match=r"9\.164e-07"):
+    with pytest.raises(DivergenceError, match="Rates below 9e-07"):
         build_batch_regressor(9.9e-7, 10).fit(X[1:], y[1:])
 
 
