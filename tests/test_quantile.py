@@ -20,6 +20,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 from sklearn_gdlr import FeatureScaler, GDQuantileRegression, fitted_equation
+from tests.helpers import load_table
 
 MANY_ROWS = 5600  # enough for the reduction by a sample
 
@@ -163,3 +164,12 @@ def test_max_iter_warns():
     with pytest.warns(ConvergenceWarning, match="excess of its cost"):
         model = GDQuantileRegression(max_iter=2).fit(*generate_rows(100))
     assert not model.converged_
+
+
+@pytest.mark.parametrize("name", ["Auto.csv", "concrete.csv"])
+@pytest.mark.parametrize("quantile", [0.001, 0.9])
+def test_raw_real_table_reaches_the_optimum(name, quantile):
+    X, y = load_table(name)
+    model = GDQuantileRegression(quantile).fit(X, y)
+    expected = compute_min_cost(X.to_numpy(float), y.to_numpy(), quantile)
+    assert_allclose(compute_cost(model, X, y), expected, rtol=1e-9)
