@@ -93,7 +93,7 @@ class CoefficientTable:
     def covariance(self) -> Floats:
         """The covariance matrix of `coef`. It is NaN where `std_error` is."""
         estimates = self._get_estimates()
-        matrix = estimates.covariance.transform(estimates.whitened)
+        matrix = estimates.covariance.compute_matrix(estimates.whitened)
         is_unknown = np.isnan(self.std_error)
         matrix[is_unknown] = np.nan
         matrix[:, is_unknown] = np.nan
@@ -167,11 +167,13 @@ class CoefficientTable:
     def __getstate__(self) -> dict[str, Any]:
         # With coef, the covariance can reveal a training row.
         estimates = self._estimates if self._is_picklable else None
-        return vars(self) | {"_estimates": estimates and estimates.encode()}
+        return vars(self) | {"_estimates": estimates and estimates.encode_fields()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         fields = state.get("_estimates")
-        vars(self).update(state, _estimates=fields and TermEstimates.decode(fields))
+        vars(self).update(
+            state, _estimates=fields and TermEstimates.decode_fields(fields)
+        )
 
     def __copy__(self) -> Self:
         return replace(self)

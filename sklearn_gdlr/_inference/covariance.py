@@ -25,7 +25,7 @@ class ClassicalCovariance(NamedTuple):
         """Return False for each row of `directions`."""
         return np.zeros(len(directions), dtype=bool)
 
-    def transform(self, functionals: Floats) -> Floats:
+    def compute_matrix(self, functionals: Floats) -> Floats:
         """Return the covariance matrix of the rows of `functionals`."""
         scaled = functionals * np.sqrt(self.variance)
         return scaled @ scaled.T
@@ -57,7 +57,7 @@ class RobustCovariance(NamedTuple):
         components = directions @ self.unit_leverage_rows.T
         return np.vecdot(components, components) > _MAX_UNKNOWN_OVERLAP
 
-    def transform(self, functionals: Floats) -> Floats:
+    def compute_matrix(self, functionals: Floats) -> Floats:
         """Return the covariance matrix of the rows of `functionals`."""
         product = functionals @ self.matrix @ functionals.T
         return (product + product.T) / 2

@@ -32,13 +32,13 @@ class TermEstimates(NamedTuple):
     covariance: CoefficientCovariance
     dummy_sets: DummySets
 
-    def encode(self) -> dict[str, Any]:
+    def encode_fields(self) -> dict[str, Any]:
         """Return the fields as arrays and builtins, for a pickle."""
         return self._asdict() | {"covariance": self.covariance._asdict()}
 
     @classmethod
-    def decode(cls, fields: dict[str, Any]) -> TermEstimates:
-        """Invert `encode`."""
+    def decode_fields(cls, fields: dict[str, Any]) -> TermEstimates:
+        """Invert `encode_fields`."""
         covariance = fields["covariance"]
         kind = RobustCovariance if "matrix" in covariance else ClassicalCovariance
         return cls(**fields)._replace(covariance=kind(**covariance))

@@ -66,7 +66,7 @@ def factor_qr(
         matrix = matrix[order]
         columns = columns[pivots.astype(np.intp) - 1]
     elif len(columns) == feature_count:  # no column moves
-        rotated = _triangularize(np.array(matrix, order="F"), feature_count)
+        rotated = _triangularize_columns(np.array(matrix, order="F"), feature_count)
         return _split_rotated(
             rotated[:feature_count], rotated, columns[: len(matrix)], feature_count
         )
@@ -85,7 +85,9 @@ def factor_columns(matrix: Floats, feature_count: int, columns: Indices) -> RFac
     order = np.concatenate([columns, others])
     # The targets come last, and stay in their order.
     rotated = (
-        _triangularize(matrix.T[order].T, len(columns)) if rank else matrix[:, order]
+        _triangularize_columns(matrix.T[order].T, len(columns))
+        if rank
+        else matrix[:, order]
     )
     rows = np.empty((rank, len(order)))
     rows[:, order] = rotated[:rank]
@@ -102,7 +104,7 @@ def _split_rotated(
     )
 
 
-def _triangularize(matrix: Floats, column_count: int) -> Floats:
+def _triangularize_columns(matrix: Floats, column_count: int) -> Floats:
     """Rotate the rows to make the leading columns triangular. Omit any zero rows."""
     # Unlike scipy.linalg.qr, these routines release the GIL.
     workspace = _QR_BLOCK_SIZE * matrix.shape[1]

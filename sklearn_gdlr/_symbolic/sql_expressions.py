@@ -80,7 +80,9 @@ def build_product(nodes: Sequence[Node]) -> Node:
 def build_quotient(numerator: Node, denominator: Node) -> Node:
     """Return the quotient of two doubles."""
     return exp.Div(
-        this=_parenthesize(numerator), expression=_parenthesize(denominator), typed=True
+        this=_add_parentheses(numerator),
+        expression=_add_parentheses(denominator),
+        typed=True,
     )
 
 
@@ -111,10 +113,10 @@ def build_comparison(operator: type[exp.Expr], node: Node, bound: float) -> Node
 
 def build_null_test(node: Node) -> Node:
     """Return node IS NULL."""
-    return exp.Is(this=_parenthesize(node), expression=exp.Null())
+    return exp.Is(this=_add_parentheses(node), expression=exp.Null())
 
 
-def _parenthesize(node: Node) -> Node:
+def _add_parentheses(node: Node) -> Node:
     """sqlglot does not add the parentheses that the structure of a tree implies."""
     return exp.Paren(this=node) if isinstance(node, exp.Binary | exp.Neg) else node
 
@@ -125,4 +127,4 @@ def _build_balanced_tree(operator: type[exp.Expr], nodes: Sequence[Node]) -> Nod
     middle = (len(nodes) + 1) // 2
     left = _build_balanced_tree(operator, nodes[:middle])
     right = _build_balanced_tree(operator, nodes[middle:])
-    return operator(this=_parenthesize(left), expression=_parenthesize(right))
+    return operator(this=_add_parentheses(left), expression=_add_parentheses(right))

@@ -42,7 +42,7 @@ QUANTITIES = {
 }
 
 
-def standardize(X):
+def standardize_columns(X):
     return (X - X.mean(axis=0)) / X.std(axis=0)
 
 
@@ -60,7 +60,9 @@ def generate_tables(draw):
     names = draw(st.lists(st.sampled_from(sorted(QUANTITIES)), min_size=2, max_size=6))
     m = draw(st.sampled_from([40, 300, 3000]))
     X = np.column_stack([QUANTITIES[name](rng, m) for name in names])
-    y = standardize(X) @ rng.choice([0, 0.2, 2], len(names)) + rng.normal(size=m)
+    y = standardize_columns(X) @ rng.choice([0, 0.2, 2], len(names)) + rng.normal(
+        size=m
+    )
     frame = pd.DataFrame(X).add_prefix("x")
     if draw(st.booleans()):
         frame["converted"] = 1.8 * X[:, 0] + X[:, 0].mean()
@@ -120,7 +122,7 @@ def test_small_quantity_is_fitted_without_a_warning(name, is_centered, seed, eff
     rng = np.random.default_rng(seed)
     X = np.column_stack([QUANTITIES[key](rng, 200) for key in ("temperature", name)])
     X[:, 0] -= is_centered * X[:, 0].mean()
-    y = standardize(X) @ [1, effect] + rng.normal(size=200)
+    y = standardize_columns(X) @ [1, effect] + rng.normal(size=200)
     model = GDLinearRegression().fit(X, y)
     assert_allclose(model.coef_, fit_standardized(X, y)[0], rtol=1e-9)
 
@@ -138,7 +140,7 @@ def test_concentrations_are_fitted_among_many_features(monkeypatch, max_features
 def test_small_scale_columns_equal_rescaled_fit(build):
     rng = np.random.default_rng(0)
     X = np.column_stack([rng.normal(300, 15, 100), rng.lognormal(-15, 0.8, (100, 10))])
-    y = 2 * standardize(X[:, 1:].sum(axis=1)) + rng.normal(size=100)
+    y = 2 * standardize_columns(X[:, 1:].sum(axis=1)) + rng.normal(size=100)
     unit = np.array([1] + [1e9] * 10)
     assert_allclose(
         build().fit(X, y).coef_, build().fit(X * unit, y).coef_ * unit, 1e-6
@@ -149,9 +151,9 @@ def test_small_scale_confounder_preserves_type_1_error_rate():
     rng, rejections = np.random.default_rng(0), 0
     for _ in range(200):
         confounder = rng.lognormal(-15, 0.8, 100)
-        treatment = standardize(confounder) + rng.normal(size=100) > 0
+        treatment = standardize_columns(confounder) + rng.normal(size=100) > 0
         X = np.column_stack([treatment, confounder, rng.normal(300, 15, 100)])
-        y = 0.4 * standardize(confounder) + rng.normal(size=100)
+        y = 0.4 * standardize_columns(confounder) + rng.normal(size=100)
         table = compute_coefficient_table(GDLinearRegression().fit(X, y))
         rejections += table.p_value[1] < 0.05
     assert 3 <= rejections <= 18
@@ -162,7 +164,7 @@ def test_duration_between_timestamps_is_fitted(build):
     rng = np.random.default_rng(0)
     start, duration = 1.7e9 + rng.uniform(0, 3e7, 3000), rng.normal(25, 5, 3000)
     X = np.column_stack([start, start + duration])
-    y = standardize(duration) + 2 * rng.normal(size=3000)
+    y = standardize_columns(duration) + 2 * rng.normal(size=3000)
     with pytest.warns(AmbiguousRankWarning, match="was fitted"):
         model = build().fit(X, y)
     assert_allclose(model.score(X, y), np.corrcoef(duration, y)[0, 1] ** 2, atol=2e-3)
@@ -173,7 +175,7 @@ def test_fractional_timestamp_fit_is_invariant_to_row_order(seed):
     rng = np.random.default_rng(0)
     start = rng.integers(1.7e9, 1.73e9, 500)
     duration = rng.poisson(5, 500) + 0.5 * (rng.random(500) < 0.02)
-    y = 0.25 * standardize(duration) + rng.normal(size=500)
+    y = 0.25 * standardize_columns(duration) + rng.normal(size=500)
     order = np.random.default_rng(seed).permutation(500)
     X = np.column_stack([start, start + duration])
     with pytest.warns(AmbiguousRankWarning, match="was fitted"):

@@ -81,14 +81,14 @@ class InteriorPoint:
         complement = self._complement
         weight = self._rows.weight
         inverse_curvature = 1 / (positive / complement + negative / rank)
-        solve = self._factor_gram(weight * inverse_curvature)
+        solve_gram = self._factor_gram(weight * inverse_curvature)
         infeasibility = rank - (1 - self._quantile)
 
         def compute_step(upper: Floats | float, lower: Floats | float) -> Variables:
             """Aim at positive = `upper` and negative = `lower`, for unchanged ranks."""
             target = self.residual - upper + lower
             moments = weight * (inverse_curvature * target + infeasibility)
-            beta_step = solve(moments @ self._rows.X)
+            beta_step = solve_gram(moments @ self._rows.X)
             rank_step = inverse_curvature * (target - self._rows.X @ beta_step)
             positive_step = upper + positive * (rank_step / complement - 1)
             negative_step = lower - negative * (rank_step / rank + 1)
@@ -163,13 +163,13 @@ class InteriorPoint:
         columns = order[:rank] - 1
         upper = np.asfortranarray(factor[:rank, :rank])
 
-        def solve(right: Floats) -> Floats:
+        def solve_gram(right: Floats) -> Floats:
             solution = np.zeros(len(right))
             if rank:
                 solution[columns] = solve_cholesky(upper, (scale * right)[columns])
             return scale * solution
 
-        return solve
+        return solve_gram
 
 
 def _compute_median(values: Floats) -> float:
