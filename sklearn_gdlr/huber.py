@@ -5,30 +5,19 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from sklearn_gdlr._data.dataset import LocalDataset
-from sklearn_gdlr._estimator import messages
+from sklearn_gdlr._data.dataset import Dataset, LocalDataset
 from sklearn_gdlr._estimator.base import fit_atomically
-from sklearn_gdlr._estimator.callbacks import FitReporter
-from sklearn_gdlr._estimator.linear_model import (
-    BaseLinearRegressor,
-    check_factor_size,
-    check_single_target,
-)
-from sklearn_gdlr._estimator.parameters import resolve_tol
+from sklearn_gdlr._estimator.robust import BaseRobustRegressor
 from sklearn_gdlr._estimator.sklearn_compat import Interval, StrOptions
-from sklearn_gdlr._estimator.start import choose_start
-from sklearn_gdlr._estimator.state import ModelLayout, store_iterations
-from sklearn_gdlr._estimator.validation import validate_input
 from sklearn_gdlr._linalg.array_api import (
     move_to_host,
 )
 from sklearn_gdlr._objectives.penalty import Regularization
-from sklearn_gdlr._objectives.problem import HuberLoss, Problem
-from sklearn_gdlr._solvers.config import SolverConfig
-from sklearn_gdlr._solvers.solve import solve_problem
+from sklearn_gdlr._objectives.problem import HuberLoss
+from sklearn_gdlr._solvers.result import FitResult
 
 
-class GDHuberRegression(BaseLinearRegressor):
+class GDHuberRegression(BaseRobustRegressor):
     """Linear regression with the Huber loss and a fitted noise scale.
 
     It minimizes the cost of scikit-learn's `HuberRegressor`, and reaches that optimum
@@ -130,33 +119,24 @@ n_features)
         self : GDHuberRegression
             The fitted estimator.
         """
-        reporter = FitReporter(self, "fit", X, y, sample_weight, params)
-        dataset = validate_input(X, y, sample_weight, estimator=self, reset=True)
-        check_single_target(self, dataset)
-        check_factor_size(self, dataset, "SGDRegressor(loss='huber') on scaled data")
-        problem = Problem(
-            rows=dataset,
-            fit_intercept=self.fit_intercept,
-            regularization=Regularization(l2=float(self.l2_regularization)),
+        self._minimize_loss(
+            X,
+            y,
+            sample_weight,
+            params,
             loss=HuberLoss(float(self.epsilon)),
+            regularization=Regularization(l2=float(self.l2_regularization)),
+            alternative="SGDRegressor(loss='huber') on scaled data",
         )
-        start = choose_start(self, dataset)
-        config = SolverConfig(start, max_iter=self.max_iter, tol=resolve_tol(self))
-        layout = ModelLayout.from_dataset(dataset, self)._replace(is_target_1d=True)
-        with (
-            dataset.limit_blas_threads(),
-            reporter.report_fit(self.max_iter, layout) as callback,
-        ):
-            result = solve_problem(problem, config._replace(callback=callback))
-            store_iterations(self, result, layout)
-            self.scale_ = result.noise_scale
-            self._remove_attributes("outliers_", "_has_majority_target")
-            local = dataset.get_local()
-            if local:
-                self.outliers_ = result.outliers
-                self._has_majority_target = _has_majority_target(local)
-        messages.warn_on_result(self, result, config)
         return self
+
+    def _store_loss_attributes(self, result: FitResult, dataset: Dataset) -> None:
+        self.scale_ = result.noise_scale
+        self._remove_attributes("outliers_", "_has_majority_target")
+        local = dataset.get_local()
+        if local:
+            self.outliers_ = result.outliers
+            self._has_majority_target = _has_majority_target(local)
 
 
 def _has_majority_target(dataset: LocalDataset) -> bool:

@@ -13,8 +13,8 @@ from sklearn_gdlr._data.dataset import Dataset
 from sklearn_gdlr._data.inputs.dask import pin_row_order
 from sklearn_gdlr._data.inputs.labels import check_row_alignment, validate_groupings
 from sklearn_gdlr._estimator.messages import emit_warning
+from sklearn_gdlr._estimator.serialization import are_statistics_pickled
 from sklearn_gdlr._estimator.state import (
-    are_statistics_pickled,
     get_statistics,
 )
 from sklearn_gdlr._inference.covariance import (
@@ -107,7 +107,7 @@ TransformedTargetRegressor
     parts = split_least_squares(estimator)
     regressor = parts.regressor
     check_one_target(regressor)
-    is_picklable = are_statistics_pickled(regressor)
+    is_picklable = are_statistics_pickled(vars(regressor))
     if names is None or X is None or cov_type == "HC3":
         check_feature_count(regressor)
     dataset = None

@@ -3,26 +3,14 @@
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
-from sklearn_gdlr._estimator import messages
 from sklearn_gdlr._estimator.base import fit_atomically
-from sklearn_gdlr._estimator.callbacks import FitReporter
-from sklearn_gdlr._estimator.linear_model import (
-    BaseLinearRegressor,
-    check_factor_size,
-    check_single_target,
-)
-from sklearn_gdlr._estimator.parameters import resolve_tol
+from sklearn_gdlr._estimator.robust import BaseRobustRegressor
 from sklearn_gdlr._estimator.sklearn_compat import Interval, StrOptions
-from sklearn_gdlr._estimator.start import choose_start
-from sklearn_gdlr._estimator.state import ModelLayout, store_iterations
-from sklearn_gdlr._estimator.validation import validate_input
 from sklearn_gdlr._objectives.penalty import Regularization
-from sklearn_gdlr._objectives.problem import Problem, QuantileLoss
-from sklearn_gdlr._solvers.config import SolverConfig
-from sklearn_gdlr._solvers.solve import solve_problem
+from sklearn_gdlr._objectives.problem import QuantileLoss
 
 
-class GDQuantileRegression(BaseLinearRegressor):
+class GDQuantileRegression(BaseRobustRegressor):
     """Linear regression with the pinball loss.
 
     It minimizes the cost of scikit-learn's `QuantileRegressor`, and reaches the optimum
@@ -118,24 +106,13 @@ n_features)
         self : GDQuantileRegression
             The fitted estimator.
         """
-        reporter = FitReporter(self, "fit", X, y, sample_weight, params)
-        dataset = validate_input(X, y, sample_weight, estimator=self, reset=True)
-        check_single_target(self, dataset)
-        check_factor_size(self, dataset, "QuantileRegressor")
-        problem = Problem(
-            rows=dataset,
-            fit_intercept=self.fit_intercept,
-            regularization=Regularization(l1=float(self.l1_regularization)),
+        self._minimize_loss(
+            X,
+            y,
+            sample_weight,
+            params,
             loss=QuantileLoss(float(self.quantile)),
+            regularization=Regularization(l1=float(self.l1_regularization)),
+            alternative="QuantileRegressor",
         )
-        start = choose_start(self, dataset)
-        config = SolverConfig(start, max_iter=self.max_iter, tol=resolve_tol(self))
-        layout = ModelLayout.from_dataset(dataset, self)._replace(is_target_1d=True)
-        with (
-            dataset.limit_blas_threads(),
-            reporter.report_fit(self.max_iter, layout) as callback,
-        ):
-            result = solve_problem(problem, config._replace(callback=callback))
-            store_iterations(self, result, layout)
-        messages.warn_on_result(self, result, config)
         return self

@@ -1,10 +1,10 @@
 """A block of rows, and the operations that each storage format provides."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy.sparse import issparse
+from scipy.sparse import issparse, vstack
 
 from sklearn_gdlr._data import dense, sparse
 from sklearn_gdlr._linalg.array_api import (
@@ -99,6 +99,11 @@ class BlockOperations(Protocol):
 def get_operations(X: Array) -> BlockOperations:
     """Return the operations for the storage format of X."""
     return dense if isinstance(X, np.ndarray) or not issparse(X) else sparse
+
+
+def concatenate_rows(parts: Sequence[Array]) -> Array:
+    """Stack host arrays that are all dense or all sparse."""
+    return vstack(parts, format="csr") if issparse(parts[0]) else np.concatenate(parts)
 
 
 def multiply_design(X: Array, theta: Array) -> Array:

@@ -201,9 +201,8 @@ class LocalDataset(Dataset):
         # needs, or that SciPy's own copy of BLAS does. Only a large factorization gains
         # more from them than that costs.
         size = 0 if self.is_sparse else min(self.row_count, self.feature_count)
-        dense_size = (
-            self.row_count * self.feature_count
-        )  # a factor of sparse X is dense
+        # The factor of a sparse X is dense.
+        dense_size = self.row_count * self.feature_count
         is_large = self.use_threads and dense_size > _MIN_BLAS_LIMITED_SIZE
         should_limit = is_large and size <= _MIN_THREADED_FACTOR_SIZE
         return limit_blas_threads() if should_limit else nullcontext()

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import RegressorMixin
-from sklearn.exceptions import DataConversionWarning, UndefinedMetricWarning
+from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_gdlr._data.block import Block, check_finite, get_operations, is_finite
@@ -23,13 +23,11 @@ from sklearn_gdlr._linalg.array_api import (
     Floats,
     get_namespace,
 )
-from sklearn_gdlr._solvers.plan import can_factor
 from sklearn_gdlr._statistics.moments import (
     Moments,
     check_total_weight,
     compute_moments,
 )
-from sklearn_gdlr._statistics.sufficient import MAX_FACTOR_FEATURES
 
 
 class BaseLinearRegressor(RegressorMixin, BaseGDEstimator):
@@ -137,28 +135,3 @@ def _compute_errors(block: Block, model: Floats) -> Array:
         xp = get_namespace(error)
         error = xp.where(xp.isfinite(error), error, float(np.finfo(np.float64).max))
     return error
-
-
-def check_single_target(estimator: Any, dataset: Dataset) -> None:
-    """Raise an error for several targets, and warn of a column vector."""
-    name = type(estimator).__name__
-    if dataset.target_count > 1:
-        raise ValueError(
-            f"{name} fits one target, but y has {dataset.target_count}. Wrap it in "
-            "sklearn.multioutput.MultiOutputRegressor."
-        )
-    if not dataset.is_target_1d:
-        message = (
-            "A column-vector y was passed when a 1d array was expected. Pass y.ravel()."
-        )
-        emit_warning(message, DataConversionWarning)
-
-
-def check_factor_size(estimator: Any, dataset: Dataset, alternative: str) -> None:
-    """Raise an error if a robust estimator cannot factor the columns."""
-    if not can_factor(dataset):
-        raise ValueError(
-            f"{type(estimator).__name__} needs a d × d factor, which is limited to "
-            f"{MAX_FACTOR_FEATURES:,} features, and X has {dataset.feature_count:,}. "
-            f"Select fewer features, or use sklearn.linear_model.{alternative}."
-        )

@@ -32,11 +32,16 @@ _TYPES: dict[str, Any] = {
 }
 
 
+def are_statistics_pickled(attributes: State) -> bool:
+    """Return whether the pickle of an estimator includes its statistics."""
+    store = attributes.get("store_statistics", False)
+    return bool(attributes.get("_is_checkpoint") if store == "auto" else store)
+
+
 def encode_state(attributes: State) -> State:
     """Return the state to pickle. A training row can be recovered from statistics."""
     state = _encode_fields(attributes)
-    store = state.get("store_statistics", False)
-    if not (state.get("_is_checkpoint") if store == "auto" else store):
+    if not are_statistics_pickled(attributes):
         state.pop("_statistics", None)
     state.pop("_coef_path", None)  # a whole path determines the Gram matrix
     if state.pop("_has_small_fold", False):  # its error would reveal its targets

@@ -152,12 +152,6 @@ def is_checkpoint(estimator: Any) -> bool:
     return bool(vars(estimator).get("_is_checkpoint"))
 
 
-def are_statistics_pickled(estimator: Any) -> bool:
-    """Return whether a pickle of the estimator includes its statistics."""
-    is_auto = estimator.store_statistics == "auto"
-    return is_checkpoint(estimator) if is_auto else is_storage_forced(estimator)
-
-
 def get_solver_state(estimator: Any) -> IncrementalState:
     """Return the state in which the last descent ended."""
     return vars(estimator).get("_solver_state") or IncrementalState()

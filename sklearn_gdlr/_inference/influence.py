@@ -13,12 +13,11 @@ from numpy.typing import NDArray
 
 from sklearn_gdlr._data.block import Block, is_finite, multiply_design
 from sklearn_gdlr._data.dataset import Dataset, LocalDataset
-from sklearn_gdlr._inference.ols import WhitenedFit
+from sklearn_gdlr._inference.ols import MAX_LEVERAGE, WhitenedFit
 from sklearn_gdlr._linalg.array_api import Array, Floats, move_to_device, move_to_host
 from sklearn_gdlr._linalg.vectors import EPSILON
 
 _FIGURE_COUNT = 4
-_MAX_LEVERAGE = 1 - 1e-8
 _ROUND_OFF = 16 * EPSILON  # of a residual, relative to the magnitude of its terms
 _MOMENT_TOLERANCE = 1e-8
 
@@ -178,7 +177,7 @@ class InfluenceKernel:
         conditions = {
             NanReason.ZERO_WEIGHT: weight == 0,
             NanReason.FRACTIONAL_FREQUENCY: (weight < 1) & self.is_frequency,
-            NanReason.UNIT_LEVERAGE: leverage > _MAX_LEVERAGE,
+            NanReason.UNIT_LEVERAGE: leverage > MAX_LEVERAGE,
             NanReason.EXACT_FIT: self.residual_rms <= self.round_off,
             NanReason.EXACT_FIT_WITHOUT_ROW: (remaining <= min_remaining) | (df <= 1),
         }

@@ -27,6 +27,9 @@ from sklearn_gdlr._objectives.problem import Problem
 from sklearn_gdlr._solvers.direct.reduction import reduce_problem
 from sklearn_gdlr._statistics.sufficient import SufficientStatistics
 
+MAX_LEVERAGE = 1 - 1e-8
+"""A row of higher leverage is fitted exactly."""
+
 # How far the coefficients may be from the optimum, in standard errors.
 _MAX_OPTIMIZATION_ERROR = 0.1
 _NULL_TOLERANCE_RANGE = 1e-10, 1e-2  # a smaller relative component is rounding error

@@ -9,18 +9,17 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csc_array, diags_array, hstack, issparse, vstack
+from scipy.sparse import csc_array, diags_array, hstack, issparse
 
-from sklearn_gdlr._data.block import Block, get_operations
+from sklearn_gdlr._data.block import Block, concatenate_rows, get_operations
 from sklearn_gdlr._data.dataset import Dataset, LocalDataset, Sums, add_sums
 from sklearn_gdlr._inference.covariance import RobustCovariance
-from sklearn_gdlr._inference.ols import WhitenedFit
+from sklearn_gdlr._inference.ols import MAX_LEVERAGE, WhitenedFit
 from sklearn_gdlr._inference.scores import ScoreSpace, select_score_space
 from sklearn_gdlr._linalg.array_api import Array, Floats, Indices, move_to_host
 
 type ClusterSums = tuple[Indices, Array]  # codes, and sums over each
 
-_MAX_LEVERAGE = 1 - 1e-8
 _MIN_PARTIAL_LEVERAGE = 1e-3
 _MAX_ZERO_RESIDUAL = 1e-5  # in standard errors of a cluster's mean
 
@@ -107,7 +106,7 @@ def _estimate_one_way(
     indicator_norms = np.sqrt(weights[is_used] * fit.parameterization.total_weight)
     indicators = _scale_rows(totals, 1 / indicator_norms)
     leverage = space.compute_squared_norms(indicators)[:, 0]
-    is_spanned = leverage > _MAX_LEVERAGE
+    is_spanned = leverage > MAX_LEVERAGE
     if fit.absorbed_rank:  # the absorbed columns' leverage is unknown, so test the sum
         residual_sums = get_operations(sums).convert_to_dense(sums[:, -2:-1])
         deviation = residual_sums / np.sqrt(weights[is_used] / weights.sum())
@@ -143,12 +142,12 @@ def estimate_hac(
         return _LagSummary(_sum_bartlett_products(scores, max_lag), head, tail)
 
     def merge_blocks(left: _LagSummary, right: _LagSummary) -> _LagSummary:
-        boundary = _stack_rows(left.tail, right.head)
+        boundary = concatenate_rows([left.tail, right.head])
         cross = _sum_bartlett_products(boundary, max_lag)
         cross -= _sum_bartlett_products(left.tail, max_lag)
         cross -= _sum_bartlett_products(right.head, max_lag)
-        head = _stack_rows(left.head, right.head)[:max_lag]
-        tail = _get_tail(_stack_rows(left.tail, right.tail), max_lag)
+        head = concatenate_rows([left.head, right.head])[:max_lag]
+        tail = _get_tail(concatenate_rows([left.tail, right.tail]), max_lag)
         return _LagSummary(left.products + right.products + cross, head, tail)
 
     window_columns = min(2 * (max_lag + 1) * space.row_size, 2 * space.column_count)
@@ -170,12 +169,6 @@ def _scale_rows(rows: Array, factors: Floats) -> Array:
     return get_operations(rows).scale_rows(rows, factors)
 
 
-def _stack_rows(top: Array, bottom: Array) -> Array:
-    if issparse(top):
-        return vstack([top, bottom], format="csr")
-    return np.concatenate([top, bottom])
-
-
 def _sum_hc3_products(block: Block, space: ScoreSpace, is_frequency: bool) -> Sums:
     """Return the sum of outer products, and a list of the rows of leverage 1."""
     design, residual, weight = space.convert_block(block)
@@ -183,7 +176,7 @@ def _sum_hc3_products(block: Block, space: ScoreSpace, is_frequency: bool) -> Su
     leverage /= space.fit.parameterization.total_weight
     leverage *= 1.0 if is_frequency else weight
     # A row of leverage 1 is fitted exactly, so its residual says nothing of its noise.
-    is_exact = leverage > _MAX_LEVERAGE
+    is_exact = leverage > MAX_LEVERAGE
     exact_rows = space.whiten_rows(design[is_exact[:, 0]])
     factor = np.sqrt(weight) if is_frequency else weight
     factor = np.where(is_exact, 0.0, factor * residual / (1 - leverage))
@@ -217,7 +210,9 @@ def _merge_cluster_sums(
     added_codes, added_sums = b
     if issparse(sums):
         codes = np.concatenate([codes, added_codes])
-        return _sum_by_code(_stack_rows(sums, added_sums), codes, np.ones(len(codes)))
+        return _sum_by_code(
+            concatenate_rows([sums, added_sums]), codes, np.ones(len(codes))
+        )
     if len(codes) < cluster_count:
         all_sums = np.zeros((cluster_count, sums.shape[1]))
         all_sums[codes] = sums

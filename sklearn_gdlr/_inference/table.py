@@ -15,6 +15,7 @@ from sklearn_gdlr._inference.covariance import CoefficientCovariance
 from sklearn_gdlr._inference.hypotheses import TermEstimates
 from sklearn_gdlr._inference.ols import WhitenedFit
 from sklearn_gdlr._inference.terms import (
+    MAX_LISTED_TERMS,
     DummySets,
     expand_names,
     find_terms,
@@ -27,7 +28,6 @@ from sklearn_gdlr._symbolic.pipelines import ModelParts
 from sklearn_gdlr.coefficient_table import COLUMN_FORMATS, CoefficientTable
 
 _ROUND_OFF = 1e-9
-_MAX_LISTED_TERMS = 12
 _MIN_SPARSE_PRODUCT_SIZE = 2**16
 _MAX_SPARSE_PRODUCT_DENSITY = 0.02
 
@@ -174,7 +174,7 @@ def _whiten_functionals(functionals: Floats, fit: WhitenedFit) -> Floats:
 
 
 def _join_terms(terms: list[str], is_listed: Array) -> str:
-    return join_names([terms[j] for j in np.flatnonzero(is_listed)], _MAX_LISTED_TERMS)
+    return join_names([terms[j] for j in np.flatnonzero(is_listed)], MAX_LISTED_TERMS)
 
 
 def _describe_dependencies(

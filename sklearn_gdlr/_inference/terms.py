@@ -10,7 +10,7 @@ from sklearn_gdlr._estimator.messages import join_names
 # interaction. The flag tells whether a set has a term for every category.
 type DummySets = dict[str, list[tuple[list[str], bool]]]
 
-_MAX_LISTED_TERMS = 12
+MAX_LISTED_TERMS = 12
 _MAX_SUGGESTION_CANDIDATES = 1000
 
 
@@ -41,7 +41,7 @@ def find_terms(names: Iterable[str], terms: Sequence[str]) -> list[int]:
             raise ValueError(f"Several terms are named {name!r}. Rename the column.")
         if name not in indices:
             similar = get_close_matches(name, terms[:_MAX_SUGGESTION_CANDIDATES])
-            listed = join_names(similar or list(terms), _MAX_LISTED_TERMS)
+            listed = join_names(similar or list(terms), MAX_LISTED_TERMS)
             raise ValueError(
                 f"There is no term {name!r}. The terms include {listed}. If the table "
                 "was computed with terms=, it has only those."

@@ -57,6 +57,11 @@ class RankDecision(NamedTuple):
         """The number of directions that are fitted."""
         return len(self.inverse)
 
+    @property
+    def max_inflation(self) -> float:
+        """The largest variance inflation factor of a fitted column, and at least 1."""
+        return float(np.vecdot(self.inverse, self.inverse).max(initial=1.0))
+
 
 def decide_rank(factor: RFactor, rounding: RoundingModel) -> RankDecision:
     """Remove the directions of `factor` that are taken for rounding error."""

@@ -4,10 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sklearn_gdlr._data.block import Block
-from sklearn_gdlr._data.prediction import predict_block
-from sklearn_gdlr._linalg.array_api import Floats, move_to_host
+from sklearn_gdlr._linalg.array_api import Floats
 from sklearn_gdlr._linalg.vectors import compute_column_norms, divide_or_zero
+from sklearn_gdlr._model_selection.scoring import compute_rms_errors
 from sklearn_gdlr._objectives.problem import Problem
 from sklearn_gdlr._solvers.solve import find_optimum
 
@@ -35,14 +34,7 @@ def compute_residual_rms(problem: Problem, model: Floats) -> Floats:
         return problem.statistics.compute_rms_error(model[None])[0]
     local = problem.get_rows().get_local()
     assert local is not None  # Dask input always has statistics
-    total_weight = local.total_weight
-
-    def compute_block_norms(block: Block) -> Floats:
-        predictions = move_to_host(predict_block(block.X, model))
-        root = np.sqrt(move_to_host(block.normalize_weight(total_weight)))
-        return compute_column_norms(root * (predictions - move_to_host(block.y)))
-
-    return local.reduce_blocks(compute_block_norms, np.hypot)
+    return compute_rms_errors(local, model)
 
 
 def compute_max_l1(problem: Problem, model: Floats, penalty_scale: Floats) -> float:

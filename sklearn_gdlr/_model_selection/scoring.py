@@ -93,22 +93,26 @@ def score_rows(
         yield FoldScores(errors[None], has_small_fold)
 
 
+def compute_rms_errors(dataset: LocalDataset, models: Floats) -> Floats:
+    """Return the weighted RMS error of each column: k for each model, side by side."""
+    models = move_to_device(models, dataset.X)
+    total_weight = dataset.total_weight
+
+    def compute_block_norms(block: Block) -> Floats:
+        predictions = move_to_host(predict_block(block.X, models))
+        predictions = predictions.reshape(len(predictions), -1, dataset.target_count)
+        residuals = predictions - move_to_host(block.y)[:, None]
+        root = np.sqrt(move_to_host(block.normalize_weight(total_weight)))
+        return compute_column_norms(root * residuals.reshape(len(residuals), -1))
+
+    width = models.shape[1]
+    return dataset.reduce_blocks(compute_block_norms, np.hypot, scratch_columns=width)
+
+
 def _score_models(test: LocalDataset, models: Floats) -> Floats:
     """Return the error of each model in a stack of shape (n_l1, n_l2, d + 1, k)."""
     stacked = np.moveaxis(models, 2, 0).reshape(test.feature_count + 1, -1)
-    stacked = move_to_device(stacked, test.X)
-
-    def compute_block_norms(block: Block) -> Floats:
-        predictions = move_to_host(predict_block(block.X, stacked))
-        predictions = predictions.reshape(len(predictions), -1, test.target_count)
-        residuals = predictions - move_to_host(block.y)[:, None]
-        root = np.sqrt(move_to_host(block.normalize_weight(test.total_weight)))
-        return compute_column_norms(root * residuals.reshape(len(residuals), -1))
-
-    width = stacked.shape[1]
-    norms: Floats = test.reduce_blocks(
-        compute_block_norms, np.hypot, scratch_columns=width
-    )
+    norms = compute_rms_errors(test, stacked)
     return pool_targets(norms.reshape(*models.shape[:2], -1))
 
 

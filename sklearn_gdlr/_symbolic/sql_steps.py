@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from functools import singledispatch
 from typing import Any
 
-import numpy as np
 from sklearn import preprocessing
 from sklearn.compose import ColumnTransformer
 from sklearn.decomposition import PCA, TruncatedSVD
@@ -23,7 +22,6 @@ from sklearn.preprocessing import (
 from sqlglot import exp
 
 from sklearn_gdlr._estimator.sklearn_compat import get_selected_columns
-from sklearn_gdlr._linalg.array_api import move_to_host
 from sklearn_gdlr._symbolic.overrides import find_override, overrides_library_transform
 from sklearn_gdlr._symbolic.pipelines import list_steps
 from sklearn_gdlr._symbolic.sql_categories import (
@@ -49,9 +47,9 @@ from sklearn_gdlr._symbolic.tracing import (
     StepCall,
     Tracer,
     describe_terms,
-    get_offset_and_scale,
     has_interfering_branches,
     has_interfering_slices,
+    list_offsets_and_scales,
 )
 from sklearn_gdlr.polynomial import PolynomialFeatures
 from sklearn_gdlr.scaling import FeatureScaler
@@ -83,7 +81,7 @@ def translate_inverse(transformers: Sequence[Any], column: SqlColumn) -> SqlColu
             function = step.inverse_func
             (column,) = translate_function(function, step.inv_kw_args, [column])
         elif isinstance(step, _SCALERS):
-            ((offset, scale),) = _list_offsets_and_scales(step, column_count=1)
+            ((offset, scale),) = list_offsets_and_scales(step, column_count=1)
             product = build_product([column.number, build_float(scale)])
             column = derive_column(build_sum([product, build_float(offset)]), [column])
         else:
@@ -116,7 +114,7 @@ def _translate_function_transformer(
 
 @_translate_step.register(_SCALERS)
 def _translate_scaler(step: Any, columns: list[SqlColumn]) -> list[SqlColumn]:
-    parameters = _list_offsets_and_scales(step, len(columns))
+    parameters = list_offsets_and_scales(step, len(columns))
     outputs = []
     for column, (offset, scale) in zip(columns, parameters, strict=True):
         number = build_scaled(column.number, offset, scale)
@@ -202,13 +200,6 @@ def _translate_branch(
         derive_column(build_product([build_float(weight), output.number]), [output])
         for output in outputs
     ]
-
-
-def _list_offsets_and_scales(step: Any, column_count: int) -> list[tuple[float, float]]:
-    offset, scale = get_offset_and_scale(step)
-    offsets = np.broadcast_to(move_to_host(offset), column_count)
-    scales = np.broadcast_to(move_to_host(scale), column_count)
-    return list(zip(offsets.tolist(), scales.tolist(), strict=True))
 
 
 def _build_clip(number: Node, low: float, high: float) -> Node:

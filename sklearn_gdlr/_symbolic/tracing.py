@@ -144,12 +144,9 @@ class Tracer:
     ) -> Columns:
         if getattr(step, "clip", False):
             return self._trace_opaque(step, call)
-        offsets, scales = (
-            np.broadcast_to(move_to_host(values), len(call.columns)).tolist()
-            for values in get_offset_and_scale(step)
-        )
+        parameters = list_offsets_and_scales(step, len(call.columns))
         outputs = []
-        for column, offset, scale in zip(call.columns, offsets, scales, strict=True):
+        for column, (offset, scale) in zip(call.columns, parameters, strict=True):
             shifted = combine_polynomials([(1.0, column), (-offset, _ONE)])
             outputs.append(combine_polynomials([(1 / scale, shifted)]))
         return outputs
@@ -439,7 +436,15 @@ def _copy_without_names(step: Any) -> Any:
     return step
 
 
-def get_offset_and_scale(step: Any) -> tuple[Any, Any]:
+def list_offsets_and_scales(step: Any, column_count: int) -> list[tuple[float, float]]:
+    """Return the offset and the scale that a scaler applies to each column."""
+    offset, scale = _get_offset_and_scale(step)
+    offsets = np.broadcast_to(move_to_host(offset), column_count)
+    scales = np.broadcast_to(move_to_host(scale), column_count)
+    return list(zip(offsets.tolist(), scales.tolist(), strict=True))
+
+
+def _get_offset_and_scale(step: Any) -> tuple[Any, Any]:
     """Return the offset and scale of a scaler's (x - offset) / scale."""
     match step:
         case FeatureScaler():

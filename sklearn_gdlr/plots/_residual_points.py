@@ -12,9 +12,8 @@ from sklearn_gdlr._data.inputs.labels import check_row_alignment
 from sklearn_gdlr._estimator.validation import validate_input
 from sklearn_gdlr._linalg.array_api import Floats, Indices, move_to_host
 from sklearn_gdlr._symbolic.pipelines import split_model, transform_target
-from sklearn_gdlr.plots._style import get_target_name
+from sklearn_gdlr.plots._style import MAX_POINT_COUNT, get_target_name
 
-_MAX_POINT_COUNT = 20_000
 _EXTREME_COUNT = 250  # the rows that a sample retains, for each end of each criterion
 _BIN_COUNT_RANGE = 2, 40
 
@@ -113,12 +112,12 @@ def compute_normal_quantiles(residuals: Residuals) -> tuple[Floats, Floats]:
 def sample_indices(*criteria: Floats) -> Indices:
     """Return at most 20,000 sorted rows, with the extremes of each criterion."""
     row_count = len(criteria[0])
-    if row_count <= _MAX_POINT_COUNT:
+    if row_count <= MAX_POINT_COUNT:
         return np.arange(row_count)
     priority = np.random.default_rng(0).random(row_count)
     for values in criteria:
         order = np.argpartition(values, [_EXTREME_COUNT, -_EXTREME_COUNT])
         priority[order[:_EXTREME_COUNT]] = np.inf
         priority[order[-_EXTREME_COUNT:]] = np.inf
-    selected = np.argpartition(priority, -_MAX_POINT_COUNT)[-_MAX_POINT_COUNT:]
+    selected = np.argpartition(priority, -MAX_POINT_COUNT)[-MAX_POINT_COUNT:]
     return np.sort(selected)

@@ -7,6 +7,8 @@ import numpy as np
 
 from sklearn_gdlr._linalg.array_api import Floats
 
+MAX_POINT_COUNT = 20_000  # more rows are sampled
+
 LITERAL_TEXT = {"parse_math": False, "usetex": False}
 """Text properties under which a column name is never interpreted as math."""
 
@@ -168,3 +170,17 @@ def format_cost_axes(ax: Any, costs: Floats) -> None:
     if is_wide_range and ax.get_yscale() == "linear":
         ax.set_yscale("log", nonpositive="clip")
     ax.grid(alpha=0.25)
+
+
+def describe_sample(drawn_count: int, row_count: int) -> str:
+    """Return the legend label of the points."""
+    if drawn_count == row_count:
+        return "Data"
+    return f"{drawn_count:,} of {row_count:,} rows"
+
+
+def draw_scatter_legend(ax: Any) -> None:
+    """Draw the legend with markers that are visible, however faint the points are."""
+    for handle in draw_legend(ax).legend_handles:
+        if hasattr(handle, "set_sizes"):
+            handle.set(alpha=0.8, sizes=[24])

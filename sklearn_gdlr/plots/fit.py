@@ -21,7 +21,6 @@ from sklearn_gdlr.plots import _style
 from sklearn_gdlr.plots._feature_grid import FeatureGrid, build_grid
 from sklearn_gdlr.plots._recording import get_regressor, record_descent
 
-_MAX_POINT_COUNT = 20_000
 _MAX_SEGMENT_COUNT = 300
 _MAX_OVERSHOOT = 0.5  # how far the axes follow a curve, relative to the data's range
 
@@ -214,9 +213,7 @@ class FitDisplay:
             self.residuals_ = self._draw_residuals(ax, self.residual_ends)
         self._limit_y_axis(ax, np.concatenate(list(curves.values()))[:, 1], used)
         _style.set_labels(ax, *self.names)
-        for handle in _style.draw_legend(ax).legend_handles:
-            if hasattr(handle, "set_sizes"):
-                handle.set(alpha=0.8, sizes=[24])
+        _style.draw_scatter_legend(ax)
         self.ax_ = ax
         self.figure_ = ax.figure
         return self
@@ -289,12 +286,14 @@ def sample_rows(X: Any, y: Any) -> Sample:
     if validate_input(np.empty((count, 1)), actual).target_count > 1:
         raise ValueError("This plot shows one target. Fit one column of y.")
     target_name = _style.get_target_name(y)
-    if count <= _MAX_POINT_COUNT:
-        return Sample(X, actual.ravel(), target_name, label="Data")
-    rows = np.random.default_rng(0).choice(count, _MAX_POINT_COUNT, replace=False)
+    if count <= _style.MAX_POINT_COUNT:
+        return Sample(
+            X, actual.ravel(), target_name, _style.describe_sample(count, count)
+        )
+    rows = np.random.default_rng(0).choice(count, _style.MAX_POINT_COUNT, replace=False)
     rows.sort()
     X = _safe_indexing(X.tocsr() if issparse(X) else X, rows)
-    label = f"{_MAX_POINT_COUNT:,} of {count:,} rows"
+    label = _style.describe_sample(len(rows), count)
     return Sample(X, actual.ravel()[rows], target_name, label)
 
 

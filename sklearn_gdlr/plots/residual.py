@@ -175,10 +175,7 @@ class ResidualDisplay:
             self._outline_curve(ax.get_facecolor())
         self.annotations_ = self._draw_point_labels(ax, color)
         _style.set_labels(ax, *self.names)
-        legend = _style.draw_legend(ax)
-        for handle in legend.legend_handles:
-            if hasattr(handle, "set_sizes"):
-                handle.set(alpha=0.8, sizes=[24])
+        _style.draw_scatter_legend(ax)
         self.ax_ = ax
         self.figure_ = ax.figure
         return self
@@ -196,7 +193,7 @@ class ResidualDisplay:
             curve_label = "Trend"
         sampled = sample_indices(*points.T)
         names = (x_name, residuals.residual_name)
-        legend = (_describe_sample(len(sampled), len(points)), curve_label)
+        legend = (_style.describe_sample(len(sampled), len(points)), curve_label)
         return cls(points[sampled], curve, names, legend, kind=kind)
 
     @classmethod
@@ -220,7 +217,7 @@ class ResidualDisplay:
         threshold = min(2 * influence.mean_leverage, 1.0)
         low, high = np.minmax(studentized)
         curve = np.array([[threshold, low], [threshold, high]])
-        point_label = _describe_sample(len(rows), len(influence.leverage))
+        point_label = _style.describe_sample(len(rows), len(influence.leverage))
         return cls(
             points,
             curve,
@@ -284,9 +281,3 @@ def _compute_label_offsets(ax: Any, points: Floats) -> Floats:
         offsets[index] = height - heights[index]
         max_height = height - spacing
     return offsets
-
-
-def _describe_sample(drawn_count: int, row_count: int) -> str:
-    if drawn_count == row_count:
-        return "Data"
-    return f"{drawn_count:,} of {row_count:,} rows"

@@ -44,7 +44,7 @@ def solve_from_factor(problem: Problem, config: SolverConfig) -> FitResult:
     theta = parameterization.append_intercept(inverse.solution)
     start_cost = objective.compute_model_cost(config.start)
     cost = objective.compute_cost(theta)
-    inflation = float(np.vecdot(decision.inverse, decision.inverse).max(initial=1.0))
+    inflation = decision.max_inflation
 
     weights = statistics.weights
     can_refine = config.can_refine and problem.rows and not weights.is_stiff

@@ -6,7 +6,12 @@ from operator import add
 import numpy as np
 from scipy import sparse
 
-from sklearn_gdlr._data.block import Block, get_operations, multiply_design
+from sklearn_gdlr._data.block import (
+    Block,
+    concatenate_rows,
+    get_operations,
+    multiply_design,
+)
 from sklearn_gdlr._linalg.array_api import Array, Floats, move_to_host
 from sklearn_gdlr._linalg.factorization import factor_columns, invert_upper
 from sklearn_gdlr._linalg.rank import RankAmbiguity
@@ -40,7 +45,7 @@ class ScaledDesign:
         # An L1 penalty bounds every coefficient, so nothing remains in doubt.
         self.ambiguity = RankAmbiguity() if self._has_l1 else decision.ambiguity
         d = problem.feature_count
-        inflation = np.vecdot(decision.inverse, decision.inverse).max(initial=1.0)
+        inflation = decision.max_inflation
         is_regular = inflation <= _MAX_SPARSE_INFLATION and not decision.has_candidates
         self._is_sparse = self.dataset.is_sparse and is_regular
         theta = parameterization.append_intercept(inverse.solution)[:, 0]
@@ -150,10 +155,7 @@ def stack_rows(parts: Sequence[WeightedRows]) -> WeightedRows:
     if len(parts) == 1:
         return parts[0]
     X, y, weight = zip(*parts, strict=True)
-    stacked = (
-        sparse.vstack(X, format="csr") if sparse.issparse(X[0]) else np.concatenate(X)
-    )
-    return WeightedRows(stacked, np.concatenate(y), np.concatenate(weight))
+    return WeightedRows(concatenate_rows(X), np.concatenate(y), np.concatenate(weight))
 
 
 def _whiten_with_penalty(features: Floats, diagonal: Floats) -> Floats:
